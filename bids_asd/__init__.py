@@ -1,0 +1,3 @@
+"""BIDS Apps for autism research."""
+
+__version__ = "0.1.0"
