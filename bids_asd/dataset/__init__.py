@@ -1,0 +1,1 @@
+"""BIDS and tables in, derivatives out."""

@@ -1,0 +1,170 @@
+"""Finds files in a BIDS dataset, and the sidecars that they inherit."""
+
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bids_asd.dataset import codings
+from bids_asd.dataset.files import read_json
+from bids_asd.dataset.identifiers import natural_order
+from bids_asd.dataset.participants import read_ages, read_sidecar
+from bids_asd.dataset.tables import canonical, is_missing, read_table
+from bids_asd.errors import DataError, MissingInputError, UsageError
+from bids_asd.settings import Settings
+
+LABEL = re.compile(r"[0-9A-Za-z+]+")
+
+
+def entities_of(path: Path) -> dict[str, str]:
+    """Entities as the name spells them: `run-02` stays `02`."""
+    return dict(part.split("-", 1) for part in path.name.split(".")[0].split("_") if "-" in part)
+
+
+def suffix_of(path: Path) -> str:
+    return path.name.split(".")[0].rsplit("_", 1)[-1]
+
+
+def subject_folders(root: Path) -> list[str]:
+    """The labels of the `sub-` folders."""
+    with os.scandir(root) as entries:
+        return sorted(entry.name[4:] for entry in entries if entry.name.startswith("sub-") and entry.is_dir())
+
+
+def label_problem(label: str) -> str | None:
+    if LABEL.fullmatch(label):
+        return None
+    return f"sub-{label} is not a BIDS name: a label has only letters and digits. Rename the folder and its files."
+
+
+class Dataset:
+    def __init__(self, settings: Settings) -> None:
+        if not settings.bids_dir.is_dir():
+            raise MissingInputError(
+                f"The dataset {settings.bids_dir} is not a folder. Check the path; in a container, check that "
+                "it is mounted."
+            )
+        self.root = settings.bids_dir
+        self._settings = settings
+        self._listings: dict[Path, list[Path]] = {}
+
+    @cached_property
+    def subjects(self) -> list[str]:
+        return subject_folders(self.root)
+
+    def find(
+        self,
+        labels: Sequence[str],
+        suffixes: Sequence[str],
+        extensions: Sequence[str],
+        filter_keys: Sequence[str],
+    ) -> list[Path]:
+        """The selected files of these participants. Nobody else is indexed."""
+        if not labels:
+            return []
+        from bids.layout import BIDSLayout, BIDSLayoutIndexer
+
+        wanted = "[^/]+" if len(labels) == len(self.subjects) else "|".join(map(re.escape, labels))
+        kept = "|".join(suffixes)
+        ignore = [
+            re.compile(rf"^/(?!$|\.$|sub-({wanted})(/|$))"),
+            re.compile(rf"^(?!.*_({kept})\.)/sub-.*\.\w+$"),
+        ]
+        # pybids would read every sidecar, and stop at the first broken one; `metadata` reads them on demand.
+        indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=ignore)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            layout = BIDSLayout(self.root, validate=False, indexer=indexer)
+            query = self._filters(filter_keys) | {"suffix": list(suffixes), "extension": list(extensions)}
+            try:
+                found = layout.get(return_type="filename", **query)
+            except ValueError as error:
+                raise UsageError(f"{self._settings.bids_filter_file}: {error} Correct the filter.") from None
+        paths = [Path(name) for name in found if Path(name).name.startswith("sub-")]
+        return sorted(path for path in paths if self.has_session(entities_of(path).get("ses")))
+
+    def has_session(self, session: str | None) -> bool:
+        wanted = self._settings.session_label
+        return not wanted or any(natural_order(session or "") == natural_order(label) for label in wanted)
+
+    def _filters(self, keys: Sequence[str]) -> dict[str, Any]:
+        """fMRIPrep's form, `{"t1w": {"acquisition": "mprage"}}`, or the inner object alone."""
+        from bids.layout import Query
+
+        if self._settings.bids_filter_file is None:
+            return {}
+        content = read_json(self._settings.bids_filter_file)
+        filters = {name: value for name, value in content.items() if not isinstance(value, dict)}
+        sections = {name.casefold(): value for name, value in content.items() if isinstance(value, dict)}
+        if sections and not filters and not set(keys) & set(sections):
+            raise UsageError(f"{self._settings.bids_filter_file} has no filter under {keys[0]!r}. Add one.")
+        for key in keys:
+            filters |= sections.get(key, {})
+
+        def query(value: Any) -> Any:
+            if isinstance(value, list):
+                return [query(item) for item in value]
+            return Query.NONE if value is None else Query.ANY if value == "*" else value
+
+        return {name: query(value) for name, value in filters.items()}
+
+    def inherited(self, path: Path, suffix: str, extension: str) -> list[Path]:
+        """The files that apply to `path` under BIDS inheritance, from the root down."""
+        own = {(key, tuple(natural_order(value))) for key, value in entities_of(path).items()}
+        found = []
+        for folder in reversed(path.relative_to(self.root).parents):
+            level = [
+                other
+                for other in self._files_in(self.root / folder)
+                if other.name.endswith(suffix + extension)
+                and suffix_of(other) == suffix
+                and all((key, tuple(natural_order(value))) in own for key, value in entities_of(other).items())
+            ]
+            found += sorted(level, key=lambda other: len(entities_of(other)))
+        return found
+
+    def _files_in(self, folder: Path) -> list[Path]:
+        if folder not in self._listings:
+            with os.scandir(folder) as entries:
+                names = sorted(entry.name for entry in entries if not entry.is_dir())
+            self._listings[folder] = [folder / name for name in names if not name.startswith(".")]
+        return self._listings[folder]
+
+    def metadata(self, path: Path, suffix: str) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for sidecar in self.inherited(path, suffix, ".json"):
+            merged |= {key: value for key, value in read_json(sidecar).items() if value is not None}
+        return merged
+
+    def first_session(
+        self, label: str, sessions: Sequence[str | None], years_per_age_unit: float
+    ) -> tuple[str | None, float | None]:
+        """The earliest of a person's sessions, and the age then if `sessions.tsv` gives it."""
+        ordered = sorted(sessions, key=lambda session: natural_order(session or ""))
+        path = self.root / f"sub-{label}" / f"sub-{label}_sessions.tsv"
+        if ordered == [None] or not path.exists():
+            return ordered[0], None
+        table = read_table(path, lambda name: canonical(name) == "sessionid")
+        names = [name.removeprefix("ses-") for name in table.text(table.require("session_id"))]
+        ages: dict[str | None, float] = {}
+        if (column := table.column(self._settings.age_column or "age", *codings.COLUMNS["age"])) is not None:
+            name = table.header[column]
+            described = read_sidecar(self.root / "sessions.tsv") | read_sidecar(path)
+            units = described.get(canonical(name), {}).get("Units")
+            if units or canonical(name) != "age":
+                years_per_age_unit = codings.years_per_unit(name, units, path)
+            years = read_ages(table, column, years_per_age_unit)
+            ages = {session: age for session, age in zip(names, years, strict=True) if age == age}
+        times: dict[str | None, str] = {}
+        if (column := table.column("acq_time")) is not None:
+            times = {s: time for s, time in zip(names, table.text(column), strict=True) if not is_missing(time)}
+        if all(re.match(r"\d{4}-\d\d-\d\d", times.get(session, "")) for session in ordered):
+            ordered.sort(key=times.__getitem__)
+        elif all(session in ages for session in ordered):
+            ordered.sort(key=ages.__getitem__)
+        if len(set(names)) < len(names):
+            raise DataError(f"{path} lists a session twice. Keep one row a session.")
+        return ordered[0], ages.get(ordered[0])
