@@ -1,0 +1,1 @@
+"""Solvers and plain-array predictors that both apps use."""

@@ -1,0 +1,187 @@
+"""L2-penalised logistic regression and linear SVMs that stay solved as features leave.
+
+Each fit minimises `weights @ loss + |coefficients|**2 / 2` by conjugate gradients, preconditioned with the inverse
+of an earlier Hessian. When a feature leaves, a rank-one correction of that inverse moves the solution almost to
+its new optimum, so a step or two finishes it. Several problems of one shape are solved together, because a small
+one costs more in NumPy calls than in arithmetic.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import expit
+
+from bids_asd.arrays import Array
+from bids_asd.learning.predictors import Linear
+
+MAX_CORRECTIONS = 40
+MAX_ITERATIONS = 500
+TOLERANCE = 1e-10
+# The Gram form needs a penalty on every coefficient. It only preconditions, so the solution is unaffected.
+_LEAST_PENALTY = 1e-4
+
+
+def logistic(decisions: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
+    """The first and second derivatives of the weighted loss in each row's decision."""
+    wrong = expit(-signs * decisions)
+    weighted = weights * wrong
+    return -signs * weighted, weighted * (1 - wrong)
+
+
+def squared_hinge(decisions: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
+    curvature = 2 * weights * (signs * decisions < 1)
+    return curvature * (decisions - signs), curvature
+
+
+# As in scikit-learn, LogisticRegression leaves the intercept free and LinearSVC penalises it.
+_LOSSES = {"logistic": (logistic, 0.0), "squared_hinge": (squared_hinge, 1.0)}
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def _transposed_times(matrices: Array, vectors: Array) -> Array:
+    return (vectors[:, None, :] @ matrices)[:, 0]
+
+
+def _invert_in_place(matrices: Array, diagonal: Array | float) -> Array:
+    """Inverses of symmetric positive definite matrices, after adding `diagonal`."""
+    size = matrices.shape[1]
+    for matrix in matrices:
+        matrix.flat[:: size + 1] += diagonal
+        factor, failed = lapack.dpotrf(matrix, lower=True)
+        if failed:
+            matrix[:] = np.linalg.pinv(matrix, hermitian=True)
+        else:
+            lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+            np.add(lower, lower.T, out=matrix)
+            matrix.flat[:: size + 1] /= 2
+    return matrices
+
+
+class LinearFits:
+    """`features` is (problems or 1, rows, features) and `weights` (problems, rows). Rows of weight 0 are only
+    scored. The intercept is the last of the `coefficients`."""
+
+    def __init__(self, features: Array, is_positive: Array, weights: Array, loss: str) -> None:
+        n_shared, n_rows, n_features = features.shape
+        self._derivatives, self._intercept_penalty = _LOSSES[loss]
+        self._design = np.ones((n_shared, n_features + 1, n_rows))
+        self._design[:, :-1] = features.transpose(0, 2, 1)
+        self._signs, self._weights = np.where(is_positive, 1.0, -1.0), weights
+        self._problems = np.arange(len(weights))
+        self.columns = np.tile(np.arange(n_features + 1), (len(weights), 1))
+        self.present = np.ones(self.columns.shape, dtype=bool)
+        self.coefficients = np.zeros(self.columns.shape)
+        self.decisions = np.zeros(weights.shape)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        """Discard the features that have left, and invert the Hessian at the present solution."""
+        if not self.present.all():
+            shape = (len(self.present), -1)
+            self._design = self._design[self.present].reshape(*shape, self._design.shape[2])
+            self.columns = self.columns[self.present].reshape(shape)
+            self.coefficients = self.coefficients[self.present].reshape(shape)
+            self.present = np.ones(self.columns.shape, dtype=bool)
+        size, n_rows = self._design.shape[1:]
+        self._penalty = np.append(np.ones(size - 1), self._intercept_penalty)
+        root = np.sqrt(self._derivatives(self.decisions, self._signs, self._weights)[1])
+        scaled = self._design * root[:, None, :]
+        self._use_gram = n_rows < 0.6 * size
+        if self._use_gram:
+            self._prior = 1 / np.maximum(self._penalty, _LEAST_PENALTY)
+            scaled[:, -1] *= np.sqrt(self._prior[-1])
+            self._inverse = _invert_in_place(scaled.transpose(0, 2, 1) @ scaled, 1.0)
+            self._inverse *= root[:, :, None] * root[:, None, :]
+        else:
+            self._inverse = _invert_in_place(scaled @ scaled.transpose(0, 2, 1), self._penalty + 1e-12)
+        self._corrections = np.empty((len(root), MAX_CORRECTIONS, size))
+        self._n_corrections = 0
+        # Extra iterations that would cost as much as another refresh.
+        self._patience = 5 + min(size, n_rows) // 12
+
+    def _precondition(self, vectors: Array) -> Array:
+        if self._use_gram:
+            rows = _times(self._inverse, _transposed_times(self._design, vectors * self._prior))
+            result = (vectors - _times(self._design, rows)) * self._prior
+        else:
+            result = _times(self._inverse, vectors)
+        if self._n_corrections:
+            corrections = self._corrections[:, : self._n_corrections]
+            result -= _transposed_times(corrections, _times(corrections, vectors))
+            result *= self.present
+        return result
+
+    def drop(self, positions: Array) -> None:
+        """Remove one feature from each problem. `positions` index the present `coefficients`."""
+        chosen = self._problems, positions
+        unit = np.zeros(self.coefficients.shape)
+        unit[chosen] = 1
+        column = self._precondition(unit)
+        pivot = np.maximum(column[chosen], 1e-300)
+        shift = column * (self.coefficients[chosen] / pivot)[:, None]
+        shift[chosen] = self.coefficients[chosen]
+        self.coefficients -= shift
+        self.decisions -= _transposed_times(self._design, shift)
+        self.present[chosen] = False
+        self._corrections[:, self._n_corrections] = column / np.sqrt(pivot)[:, None]
+        self._n_corrections += 1
+        if self._n_corrections == MAX_CORRECTIONS:
+            self._refresh()
+
+    def converge(self, is_close_enough: Callable[[Array, Array], bool]) -> None:
+        """Step until the caller accepts the last change in the coefficients and in the decisions."""
+        slope, curvature = self._derivatives(self.decisions, self._signs, self._weights)
+        earlier = None
+        for iteration in range(MAX_ITERATIONS):
+            self._patience -= iteration >= 2
+            if self._patience < 0:
+                self._refresh()
+                earlier = None
+            gradient = (_times(self._design, slope) + self._penalty * self.coefficients) * self.present
+            direction = newton = self._precondition(gradient)
+            decrement = np.vecdot(gradient, newton) + 1e-300
+            if earlier is not None:
+                last_gradient, last_direction, last_decrement = earlier
+                momentum = np.maximum((decrement - np.vecdot(last_gradient, newton)) / last_decrement, 0)
+                direction = newton + momentum[:, None] * last_direction
+            earlier = gradient, direction, decrement
+            change = _transposed_times(self._design, direction)
+            length, slope, curvature = self._line_search(direction, change, np.vecdot(gradient, direction), curvature)
+            step, change = direction * length[:, None], change * length[:, None]
+            self.coefficients -= step
+            self.decisions -= change
+            if is_close_enough(step, change) or np.abs(change).max() < TOLERANCE:
+                return
+
+    def _line_search(
+        self, direction: Array, change: Array, descent: Array, curvature: Array
+    ) -> tuple[Array, Array, Array]:
+        """Newton's method along the line, bisecting where it would leave the bracket."""
+        penalised = self._penalty * direction
+        pull, stiffness = np.vecdot(penalised, self.coefficients), np.vecdot(penalised, direction) + 1e-300
+        squared = change * change
+        length = descent / (np.vecdot(curvature, squared) + stiffness)
+        low, high = np.minimum(0, np.sign(descent) * 1e30), np.maximum(0, np.sign(descent) * 1e30)
+        for remaining_tries in reversed(range(30)):
+            moved = self.decisions - length[:, None] * change
+            slope, curvature = self._derivatives(moved, self._signs, self._weights)
+            left = np.vecdot(slope, change) + pull - length * stiffness
+            unsettled = np.abs(left) > 0.1 * np.abs(descent) + 1e-18
+            if not remaining_tries or not unsettled.any():
+                break
+            low, high = np.where(left > 0, length, low), np.where(left < 0, length, high)
+            proposal = length + left / (np.vecdot(curvature, squared) + stiffness)
+            proposal = np.where((low < proposal) & (proposal < high), proposal, (low + high) / 2)
+            length = np.where(unsettled, proposal, length)
+        return length, slope, curvature
+
+
+def fit_linear(features: Array, is_positive: Array, weights: Array, loss: str, tolerance: float = 1e-4) -> list[Linear]:
+    """One model for each row of `weights`, which carry scikit-learn's `C`."""
+    fits = LinearFits(features[None], is_positive, weights, loss)
+    fits.converge(lambda _, change: bool((np.abs(change).max(axis=1) <= tolerance * fits.decisions.std(axis=1)).all()))
+    return [Linear(row[:-1].copy(), float(row[-1])) for row in fits.coefficients]

@@ -1,0 +1,114 @@
+"""Trained models as plain arrays. Each maps (rows, features) to a score that rises towards the positive class."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from bids_asd.arrays import Array
+from bids_asd.dataset.archive import storable
+
+
+class Predictor(Protocol):
+    def __call__(self, features: Array) -> Array: ...
+
+
+@storable
+@dataclass(frozen=True)
+class Linear:
+    weights: Array
+    intercept: float
+
+    def __call__(self, features: Array) -> Array:
+        return features @ self.weights + self.intercept
+
+
+@storable
+@dataclass(frozen=True)
+class Network:
+    """Hidden layers of tanh units, and a linear output."""
+
+    weights: list[Array]
+    biases: list[Array]
+
+    def __call__(self, features: Array) -> Array:
+        for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            features = features @ weights
+            features += biases
+            np.tanh(features, out=features)
+        return features @ self.weights[-1][:, 0] + self.biases[-1][0]
+
+
+@storable
+@dataclass(frozen=True)
+class RandomFeatures:
+    """Fourier features whose inner products approximate a Gaussian kernel. Unlike support vectors, they hold
+    nobody's data."""
+
+    frequencies: Array
+    phases: Array
+
+    @classmethod
+    def draw(cls, n_inputs: int, n_outputs: int, gamma: float, rng: np.random.Generator) -> "RandomFeatures":
+        frequencies = rng.normal(0, np.sqrt(2 * gamma), (n_inputs, n_outputs))
+        return cls(frequencies.astype(np.float32), rng.uniform(0, 2 * np.pi, n_outputs).astype(np.float32))
+
+    def __call__(self, features: Array) -> Array:
+        # At the precision of the input, so that a score does not depend on the rows beside it.
+        angles = features @ self.frequencies
+        angles += self.phases
+        return np.cos(angles, out=angles) * (2 / len(self.phases)) ** 0.5
+
+
+@storable
+@dataclass(frozen=True)
+class Kernel:
+    embedding: RandomFeatures
+    linear: Linear
+
+    def __call__(self, features: Array) -> Array:
+        return self.linear(self.embedding(features))
+
+
+@storable
+@dataclass(frozen=True)
+class NaiveBayes:
+    """`means` and `variances` are (2, features), the negative class first. The classes are equally likely."""
+
+    means: Array
+    variances: Array
+
+    def __call__(self, features: Array) -> Array:
+        negative, positive = (
+            ((features - mean) ** 2) @ (1 / variance) + np.log(variance).sum()
+            for mean, variance in zip(self.means, self.variances, strict=True)
+        )
+        return (negative - positive) / 2
+
+
+@storable
+@dataclass(frozen=True)
+class Trees:
+    """The sum of the leaves reached. `children` is (nodes, 2), taken right above the threshold; a leaf is its own
+    child."""
+
+    roots: Array
+    feature: Array
+    threshold: Array
+    children: Array
+    value: Array
+    depth: int
+
+    def __call__(self, features: Array) -> Array:
+        block = max(1, 2**16 // len(self.roots))
+        children = self.children.ravel()
+        scores = np.empty(len(features))
+        for start in range(0, len(features), block):
+            rows = np.ascontiguousarray(features[start : start + block], dtype=np.float32)
+            offsets = np.arange(len(rows))[:, None] * rows.shape[1]
+            nodes = np.tile(self.roots, (len(rows), 1))
+            for _ in range(self.depth):
+                right = rows.take(offsets + self.feature.take(nodes)) > self.threshold.take(nodes)
+                nodes = children.take(2 * nodes + right)
+            scores[start : start + block] = self.value.take(nodes).sum(axis=1)
+        return scores

@@ -1,0 +1,66 @@
+"""Random forests from scikit-learn's trees, and their conversion to plain arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.tree import DecisionTreeRegressor
+
+from bids_asd.arrays import Array
+from bids_asd.learning.predictors import Trees
+
+
+def grow_trees(
+    features: Array,
+    is_positive: Array,
+    weights: Array,
+    n_trees: int,
+    rng: np.random.RandomState,
+    **limits: Any,
+) -> list[Any]:
+    """Bootstrapped trees, each split choosing among the square root of the features.
+
+    On a 0/1 target, squared error picks the same splits as Gini impurity. A regression tree skips the checks
+    of class labels, which take longer than growing a tree on a small site.
+    """
+    features, target, n = (
+        np.asfortranarray(features, dtype=np.float32),
+        is_positive.astype(float),
+        len(features),
+    )
+    trees = []
+    with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
+        while len(trees) < n_trees:
+            drawn = np.bincount(rng.randint(n, size=n), minlength=n) * weights
+            if drawn.any():
+                tree = DecisionTreeRegressor(max_features="sqrt", random_state=rng, **limits)
+                trees.append(tree.fit(features, target, sample_weight=drawn, check_input=False).tree_)
+    return trees
+
+
+def join_trees(trees: Sequence[tuple[Array, Array, Array, Array, Array]], depth: int) -> Trees:
+    """From each tree's feature, threshold, left child, right child (both -1 at a leaf) and value."""
+    sizes = [len(tree[0]) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    feature, threshold, left, right, value = map(np.concatenate, zip(*trees, strict=True))
+    is_leaf = left < 0
+    children = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+    children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
+    return Trees(roots, np.where(is_leaf, 0, feature), threshold, children, value, depth)
+
+
+def fit_forest(features: Array, is_positive: Array, weights: Array, n_trees: int, seed: int, **limits: Any) -> Trees:
+    """Its score is the mean probability less a half."""
+    trees = grow_trees(features, is_positive, weights, n_trees, np.random.RandomState(seed), **limits)
+    arrays = [
+        (
+            tree.feature,
+            tree.threshold,
+            tree.children_left,
+            tree.children_right,
+            (tree.value[:, 0, 0] - 0.5) / n_trees,
+        )
+        for tree in trees
+    ]
+    return join_trees(arrays, max(tree.max_depth for tree in trees))
