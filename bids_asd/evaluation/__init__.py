@@ -1,0 +1,1 @@
+"""Folds, metrics, intervals, baselines and permutations, for both apps."""

@@ -1,0 +1,26 @@
+"""Label permutations that respect sites and families."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from bids_asd.evaluation.cohort import Cohort
+
+
+def shuffle_labels(cohort: Cohort, rng: np.random.Generator) -> Cohort:
+    """Families of the same size at the same sites exchange their diagnoses, in a random order within each."""
+    members = defaultdict(list)
+    for person in sorted(rng.permutation(len(cohort)).tolist(), key=lambda person: cohort.site[person]):
+        members[cohort.family[person]].append(person)
+    exchangeable = defaultdict(list)
+    for family in members.values():
+        exchangeable[tuple(cohort.site[family])].append(family)
+    is_case = cohort.is_case.copy()
+    for families in map(np.array, exchangeable.values()):
+        is_case[families] = cohort.is_case[rng.permutation(families)]
+    return cohort.relabelled(is_case)
+
+
+def p_value(observed: float, permuted: Sequence[float]) -> float:
+    return (sum(value >= observed - 1e-12 for value in permuted) + 1) / (len(permuted) + 1)
