@@ -1,0 +1,66 @@
+"""Values on the cortical surface. The regions were drawn once, by scripts/draw_cortex.py, and are only recoloured."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from html import escape
+from importlib.resources import files
+
+import numpy as np
+
+_SEQUENTIAL = np.array([(247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107)])
+_DIVERGING = np.array([(0, 90, 150), (120, 180, 220), (250, 250, 250), (240, 165, 110), (190, 75, 0)])
+_NO_VALUE = "#D1D5DB"
+_VIEWS = ("left, outer", "left, inner", "right, inner", "right, outer")
+
+
+@cache
+def _outlines() -> dict[str, str]:
+    return json.loads(files("bids_asd.report").joinpath("data/cortex.json").read_text())
+
+
+@cache
+def definitions() -> str:
+    """The outlines, which a page holds once however many maps it has."""
+    return "<defs>" + "".join(f'<path id="{name}" d="{path}"/>' for name, path in _outlines().items()) + "</defs>"
+
+
+@cache
+def _palette(diverging: bool) -> list[str]:
+    stops = _DIVERGING if diverging else _SEQUENTIAL
+    channels = (np.interp(np.linspace(0, len(stops) - 1, 101), np.arange(len(stops)), channel) for channel in stops.T)
+    return ["#{:02x}{:02x}{:02x}".format(*map(round, colour)) for colour in zip(*channels, strict=True)]
+
+
+@dataclass(frozen=True)
+class CortexMap:
+    """`values` is keyed by hemisphere and region. A scale that is symmetric about zero gets diverging colours."""
+
+    values: Mapping[tuple[str, str], float]
+    low: float
+    high: float
+    caption: str
+    unit: str = ""
+
+    def svg(self, standalone: bool = False) -> str:
+        palette, span, regions = _palette(self.low == -self.high), self.high - self.low or 1, []
+        for name in _outlines():
+            value = self.values.get((name[:2], name[3:]), np.nan)
+            colour, title = _NO_VALUE, ""
+            if value == value:
+                colour = palette[min(100, max(0, round(100 * (value - self.low) / span)))]
+                title = f"<title>{name[:2]} {name[3:]}: {value:.3g}</title>"
+            regions.append(f'<use href="#{name}" fill="{colour}">{title}</use>')
+        bar = "".join(
+            f'<path d="M{790 + 20 * i} 392h21v24h-21z" fill="{colour}"/>' for i, colour in enumerate(palette[::5])
+        )
+        views = "".join(f'<text x="{250 + 500 * i}" y="366">{view}</text>' for i, view in enumerate(_VIEWS))
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2000 425" role="img" aria-label="{escape(self.caption)}">'
+            f"{definitions() if standalone else ''}"
+            f'<g stroke="#4B5563" stroke-width="1.6" stroke-linejoin="round">{"".join(regions)}</g>{bar}'
+            '<g font-family="sans-serif" font-size="28" fill="#374151">'
+            f'<g text-anchor="middle">{views}</g><text x="776" y="414" text-anchor="end">{self.low:.3g}</text>'
+            f'<text x="1226" y="414">{self.high:.3g} {escape(self.unit)}</text></g></svg>'
+        )
