@@ -1,0 +1,44 @@
+"""`--model`, at either level."""
+
+from dataclasses import dataclass, replace
+
+from bids_asd.dataset.analysis import Outputs
+from bids_asd.dataset.layout import Dataset
+from bids_asd.dataset.model_store import SavedModel
+from bids_asd.dataset.participants import read_participants
+from bids_asd.dataset.roster import SITE_REFERENCE, Roster
+from bids_asd.settings import SmriSettings
+from bids_asd.smri.brains import Brains, gather
+from bids_asd.smri.personal import write_people
+from bids_asd.smri.trained import Applied, align_sites, apply_model, select_people
+
+
+@dataclass(frozen=True)
+class Application:
+    saved: SavedModel
+    roster: Roster
+    brains: Brains
+    applied: Applied
+
+    def write_people(self, outputs: Outputs) -> None:
+        model, applied = self.saved.content, self.applied
+        lime = applied.explanations, applied.explainer, model.features
+        write_people(outputs, self.roster, self.brains, applied.predictions, lime, model.groups, self.saved.name)
+
+
+def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> Application:
+    model = saved.content
+    settings = model.settings_for(settings)
+    participants = read_participants(settings, settings.covariates)
+    roster, brains = gather(settings, dataset, participants)
+    roster.require_same_groups(model.groups)
+    select_people(model, roster, brains)
+    aligned = {}
+    if settings.site_reference:
+        named = roster.read_list(settings.site_reference)
+        labels = tuple(label for label, person in roster.everybody.items() if person in named)
+        reference, their_brains = gather(replace(settings, participant_label=labels), dataset, participants)
+        select_people(model, reference, their_brains)
+        aligned = align_sites(model, their_brains, reference.people, settings.site_reference)
+        roster.exclude(dict.fromkeys(named, SITE_REFERENCE))
+    return Application(saved, roster, brains, apply_model(model, roster, brains, aligned, settings.seed))

@@ -1,0 +1,143 @@
+"""The smri participant level: T1w images to reconstructions to features."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from bids_asd.dataset.analysis import Outputs
+from bids_asd.dataset.derivatives import prepare_output
+from bids_asd.dataset.identifiers import participant_id
+from bids_asd.dataset.layout import Dataset, entities_of, label_problem
+from bids_asd.dataset.model_store import SavedModel, load_model
+from bids_asd.dataset.roster import select_labels
+from bids_asd.errors import (
+    BusyError,
+    DataError,
+    MissingInputError,
+    NothingSelectedError,
+    Problems,
+    UsageError,
+    listing,
+)
+from bids_asd.progress import log, track
+from bids_asd.settings import SmriSettings
+from bids_asd.smri.brains import brains_of
+from bids_asd.smri.extraction import extract
+from bids_asd.smri.participant_report import ParticipantPages
+from bids_asd.smri.reconstructions import LOCKS, Reconstructions, Scan, own_subjects_dir
+
+
+def run(settings: SmriSettings) -> None:
+    dataset = Dataset(settings)
+    if settings.features_table and not settings.model:
+        raise UsageError(
+            "With --features-table there is no participant work to do. Run the group level, or add --model."
+        )
+    saved = _load(settings)
+    if saved:
+        settings = saved.content.settings_for(settings)
+    prepare_output(settings)
+    problems = Problems()
+    if not settings.features_table:
+        scans = _reconstruct(settings, dataset, problems)
+        _extract(settings, scans, problems)
+    if saved:
+        with problems.collect():
+            _predict(settings, dataset, saved)
+    problems.raise_any()
+
+
+def _load(settings: SmriSettings) -> SavedModel | None:
+    if not settings.model:
+        return None
+    import bids_asd.smri.trained  # noqa: F401  (registers the model's classes)
+
+    return load_model(settings.model, settings.app)
+
+
+def find_images(dataset: Dataset, labels: list[str]) -> dict[Scan, list[Path]]:
+    images = defaultdict(list)
+    for path in dataset.find(labels, ["T1w"], [".nii", ".nii.gz"], ["t1w"]):
+        entities = entities_of(path)
+        if entities.get("part", "mag") == "mag":
+            images[Scan(path.relative_to(dataset.root).parts[0][4:], entities.get("ses"))].append(path)
+    return images
+
+
+def _reconstruct(settings: SmriSettings, dataset: Dataset, problems: Problems) -> dict[Scan, Path]:
+    """The finished reconstruction of each selected scan, running recon-all where there is none."""
+    reconstructions = Reconstructions(settings, dataset)
+    labels = select_labels(settings, reconstructions.labels)
+    with_folder = set(dataset.subjects)
+    misnamed = {label: problem for label in labels if label in with_folder and (problem := label_problem(label))}
+    problems.errors += map(DataError, misnamed.values())
+    labels = [label for label in labels if label not in misnamed]
+    found = {scan: folders for label in labels for scan, folders in reconstructions.of(label).items()}
+    images = find_images(dataset, [label for label in labels if label in with_folder])
+    # One reconstruction that was supplied for a whole person stands for all of their sessions.
+    scans = [*found, *(scan for scan in images if scan not in found and Scan(scan.label, None) not in found)]
+    if settings.bids_filter_file:
+        scans = [scan for scan in scans if scan in images or scan.session is None]
+    if lacking := sorted(set(labels) - {scan.label for scan in scans}):
+        message = f"No T1w image or reconstruction was found for {listing(map(participant_id, lacking))}."
+        if not scans or settings.participant_label:
+            filtered = settings.session_label or settings.bids_filter_file
+            kind = NothingSelectedError if filtered else MissingInputError
+            problems.errors.append(kind(f"{message} Check the dataset, the filters and --fs-subjects-dir."))
+        else:
+            log.warning(message)
+    elif not labels and not misnamed:
+        raise MissingInputError(f"{settings.bids_dir} has no sub-* folders. Give the root of a BIDS dataset.")
+
+    finished, waiting = {}, {}
+    for scan in scans:
+        with problems.collect():
+            try:
+                finished[scan] = reconstructions.finished(found.get(scan, []), images.get(scan))
+            except MissingInputError:
+                if scan not in images:
+                    raise
+                _require_idle(found.get(scan, []))
+                waiting[scan] = images[scan]
+    if waiting:
+        from bids_asd.smri.recon_all import run_recon_all
+
+        for error in problems.errors:
+            log.warning("%s", error)
+        with problems.collect():
+            failures = run_recon_all(settings, waiting)
+            problems.errors += failures.values()
+            finished |= {scan: own_subjects_dir(settings) / scan.stem for scan in waiting if scan not in failures}
+    return finished
+
+
+def _require_idle(folders: list[Path]) -> None:
+    for folder in folders:
+        if any((folder / "scripts" / lock).exists() for lock in LOCKS):
+            from bids_asd.smri.recon_all import is_running
+
+            if is_running(folder):
+                raise BusyError(
+                    f"Another job is reconstructing {folder}. Run again when it has finished; if you know that it "
+                    "is dead, remove scripts/IsRunning.* there."
+                )
+
+
+def _extract(settings: SmriSettings, scans: dict[Scan, Path], problems: Problems) -> None:
+    outputs, reported = Outputs(settings.output_dir, ""), set()
+    for scan, folder in track(sorted(scans.items(), key=lambda item: item[0].stem), "Measuring", len(scans)):
+        with problems.collect():
+            brain = extract(settings.output_dir, scan, folder, settings.parcellation)
+            person = participant_id(scan.label)
+            if person not in reported and (brain.is_new or not outputs.report(person).exists()):
+                ParticipantPages(brains_of({person: brain}, None, subcortical=False)).write(
+                    outputs.report(person), person
+                )
+            reported.add(person)
+
+
+def _predict(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> None:
+    from bids_asd.smri.application import apply_saved
+
+    application = apply_saved(settings, dataset, saved)
+    application.write_people(Outputs.of(settings))
+    application.roster.require_predictions(settings)
