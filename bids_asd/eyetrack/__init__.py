@@ -1,0 +1,1 @@
+"""Visual attention models from gaze on video (Oliveira et al. 2021)."""

@@ -1,0 +1,87 @@
+"""A visual attention model: how much likelier than chance a group is to look at a pixel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from bids_asd.arrays import Array
+from bids_asd.dataset.archive import storable
+from bids_asd.eyetrack.selection import select_features
+from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.predictors import Kernel, Linear, Predictor, RandomFeatures
+from bids_asd.learning.trees import fit_forest
+
+# Fixated pixels that a model is trained on, with as many others.
+N_FIXATED = 2**14
+N_SVM_PIXELS, N_SVM_FEATURES, N_TREES = 2**13, 160, 24
+_BLOCK = 2**13
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`columns` are the pixel features that may be used."""
+
+    learner: str
+    feature_selection: str
+    columns: Array
+    seed: int
+
+
+@storable
+@dataclass(frozen=True)
+class AttentionModel:
+    learner: str
+    columns: Array
+    mean: Array
+    scale: Array
+    predictor: Predictor
+
+    def __call__(self, pixels: Array) -> Array:
+        """The log odds of fixation for stored (pixels, features)."""
+        scores = np.empty(len(pixels), dtype=np.float32)
+        for start in range(0, len(pixels), _BLOCK):
+            block = pixels[start : start + _BLOCK].take(self.columns, axis=1).astype(np.float32)
+            block -= self.mean
+            block *= self.scale
+            scores[start : start + _BLOCK] = self.predictor(block)
+        return logit(np.clip(scores + 0.5, 0.01, 0.99)) if self.learner == "forest" else scores
+
+
+def _svm(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(pixels))[:N_SVM_PIXELS]
+    embedding = RandomFeatures.draw(pixels.shape[1], N_SVM_FEATURES, 0.25 / pixels.shape[1], rng)
+    embedded, labels, ones = embedding(pixels[rows]), is_fixated[rows], np.ones((1, len(rows)))
+    (machine,) = fit_linear(embedded, labels, ones, "squared_hinge", tolerance=1e-2)
+    # Platt's scaling makes a margin into log odds.
+    (platt,) = fit_linear(machine(embedded)[:, None], labels, ones, "logistic")
+    slope = platt.weights[0]
+    weights = (slope * machine.weights).astype(np.float32)
+    return Kernel(embedding, Linear(weights, float(slope * machine.intercept + platt.intercept)))
+
+
+def _forest(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
+    rows = np.random.default_rng(seed).permutation(len(pixels))[:N_FIXATED]
+    limits = {"max_depth": 8, "min_samples_leaf": 20}
+    return fit_forest(pixels[rows], is_fixated[rows], np.ones(len(rows)), N_TREES, seed % 2**31, **limits)
+
+
+def _network(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
+    from bids_asd.eyetrack.network import train_network
+
+    return train_network(pixels, is_fixated, seed)
+
+
+def fit_attention(fixated: Array, unfixated: Array, recipe: Recipe) -> AttentionModel:
+    """From equally many stored (pixels, features) of each kind."""
+    pixels = np.vstack([fixated, unfixated]).take(recipe.columns, axis=1).astype(np.float32)
+    is_fixated = np.arange(len(pixels)) < len(fixated)
+    # A feature that varies by less than a stored level is not blown up.
+    mean, scale = pixels.mean(axis=0), 1 / np.maximum(pixels.std(axis=0), 1)
+    pixels -= mean
+    pixels *= scale
+    chosen = select_features(recipe.feature_selection, pixels, is_fixated, recipe.seed)
+    learn = {"ann": _network, "svm": _svm, "forest": _forest}[recipe.learner]
+    predictor = learn(pixels.take(chosen, axis=1), is_fixated, recipe.seed)
+    return AttentionModel(recipe.learner, recipe.columns[chosen], mean[chosen], scale[chosen], predictor)

@@ -1,0 +1,156 @@
+"""The eyetrack group level: fixation maps to attention models, votes and a cross-validated result."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bids_asd.arrays import Array
+from bids_asd.dataset.analysis import Analysis
+from bids_asd.dataset.derivatives import prepare_output
+from bids_asd.dataset.fingerprints import code_digest, fingerprint
+from bids_asd.dataset.layout import Dataset
+from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
+from bids_asd.dataset.validator import validate_input
+from bids_asd.errors import UsageError
+from bids_asd.evaluation import nested
+from bids_asd.evaluation.cohort import Cohort
+from bids_asd.evaluation.folds import require_enough
+from bids_asd.evaluation.summary import figures, model_card, summarise, summarise_training, write_results
+from bids_asd.eyetrack import evaluation, group_report
+from bids_asd.eyetrack.attention import Recipe
+from bids_asd.eyetrack.personal import write_people
+from bids_asd.eyetrack.published import as_published
+from bids_asd.eyetrack.recordings import tracked_share
+from bids_asd.eyetrack.reliance import feature_table, write_feature_table
+from bids_asd.eyetrack.study import Study, wanted_features
+from bids_asd.eyetrack.trained import EyetrackModel, apply_model, read_study
+from bids_asd.eyetrack.viewing import Viewing
+from bids_asd.parallel import Workers
+from bids_asd.progress import log
+from bids_asd.report.group import GroupReport
+from bids_asd.settings import PIXEL_FEATURES, EyetrackSettings
+
+
+def run(settings: EyetrackSettings) -> None:
+    dataset = Dataset(settings)
+    prepare_output(settings)
+    if settings.model:
+        _apply(settings, dataset)
+    else:
+        _train(settings, dataset)
+
+
+def _cohort(study: Study) -> Cohort:
+    cohort = Cohort.of(study.roster.people, study.digests())
+    require_enough(cohort, study.roster.describe_losses())
+    return cohort
+
+
+def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
+    study = Study.read(settings, dataset, wanted_features(settings), columns=("is_case", "site", "age", "sex"))
+    roster = study.roster
+    _cohort(study)
+    recipe = Recipe(
+        settings.learner,
+        settings.feature_selection,
+        study.usable_columns(wanted_features(settings)),
+        settings.seed,
+    )
+    if not len(recipe.columns):
+        raise UsageError("--skip-features leaves no feature to learn from. Skip fewer.")
+    analysis = Analysis(settings, study.state())
+    if analysis.is_current():
+        return
+    with analysis.staging() as outputs:
+        validation = validate_input(settings)
+        viewing, cohort = study.view(settings.motion_threshold), _cohort(study)
+        log.info(
+            "Analysing %d people, %d frame groups and %d features",
+            len(cohort),
+            viewing.first_groups[-1],
+            len(recipe.columns),
+        )
+        folds = nested.outer_folds(cohort, settings)
+        key = fingerprint(
+            code_digest(), study.state(), cohort, recipe, folds, settings.motion_threshold, settings.folds
+        )
+        # Threads share one TensorFlow, which costs seconds and half a gigabyte in each process.
+        workers = Workers(
+            settings.n_cpus, settings.dask_scheduler, threads=True, checkpoints=settings.work / "folds" / key
+        )
+        result = evaluation.evaluate(viewing, cohort, folds, recipe, workers)
+        permuted = nested.permuted_aucs(cohort, settings, workers, partial(evaluation.score_anew, viewing, recipe))
+
+        baselines = _baselines(study, viewing)
+        predictions, summary = summarise_training(roster, cohort, folds, result.result, baselines, permuted)
+        summary |= {"features": [PIXEL_FEATURES[column] for column in recipe.columns], **_data_loss(study)}
+        summary |= {"n_frame_groups": viewing.first_groups[-1], "n_scenes": viewing.scene_of_group.max() + 1}
+        if unseen := result.on_new_scenes:
+            summary["held_out_scenes"] = figures(cohort, unseen.score, unseen.predicted)
+        if settings.as_published:
+            runs = [run for own in study.included.values() for run in own]
+            shuffled = nested.shuffled_for_comparison(cohort, settings)
+            summary["as_published"] = as_published(viewing, runs, cohort, shuffled, recipe, workers)
+
+        levels = np.split(result.final.levels, viewing.first_groups[1:-1])
+        model = EyetrackModel(
+            result.final.pair,
+            settings.motion_threshold,
+            {stimulus.identity: level for stimulus, level in zip(viewing.stimuli, levels, strict=True)},
+            (result.final.rule, summary["auc"]),
+            (result.final_scene_rule, summary["held_out_scenes"]["auc"]) if result.final_scene_rule else None,
+            roster.group_names(),
+            TrainingSet.of(digest for own in study.digests().values() for digest in own),
+        )
+        card = model_card(roster, summary) | group_report.describe_model(model)
+        save_model(outputs.group / "model", settings.app, model, card)
+        features = feature_table(viewing, cohort, recipe, result)
+        write_feature_table(features, outputs.group)
+        write_people(outputs, study, predictions, (viewing, result.at_points), model.groups, "attention models")
+        write_results(outputs, roster, predictions, summary)
+        report = GroupReport(settings, outputs, roster, predictions, summary, validation, card)
+        group_report.write_training(report, study, viewing, model, features)
+
+
+def _baselines(study: Study, viewing: Viewing) -> dict[str, Array]:
+    baselines = {"missing_data": np.array([[1 - tracked_share(own)] for own in study.included.values()])}
+    known = {"face": "face" in study.detector_weights, "geometric": not study.without_layout()}
+    for name, feature in (("time_on_faces", "face"), ("time_on_geometric", "geometric")):
+        if known[feature]:
+            baselines[name] = viewing.person_means(viewing.features[:, [PIXEL_FEATURES.index(feature)]]) / 255
+    return baselines
+
+
+def _data_loss(study: Study) -> dict[str, Any]:
+    """Exclusions tend to fall on the autistic group, so they are counted by group."""
+    people, loss = study.roster.considered, {}
+    for role, code in (("case", 1), ("control", 0)) if "is_case" in people else ():
+        members = people.index[people["is_case"] == code]
+        shares = [tracked_share(study.runs[person]) for person in members if person in study.runs]
+        loss[role] = {
+            "n": len(members),
+            "n_excluded": sum(person in study.roster.exclusions for person in members),
+            "median_tracked": np.median(shares) if shares else None,
+        }
+    return {"data_loss": loss}
+
+
+def _apply(settings: EyetrackSettings, dataset: Dataset) -> None:
+    assert settings.model
+    saved = load_model(settings.model, settings.app)
+    study = read_study(settings, dataset, saved.content)
+    analysis = Analysis(settings, saved.checksum, study.state())
+    if analysis.is_current():
+        return
+    with analysis.staging() as outputs:
+        predictions, viewing, at_points = apply_model(saved.content, study)
+        study.roster.require_anybody()
+        summary = summarise(study.roster, predictions, refitted=False)
+        summary |= {"model": saved.checksum, "groups": saved.content.groups, **_data_loss(study)}
+        write_people(outputs, study, predictions, (viewing, at_points), saved.content.groups, saved.name)
+        write_results(outputs, study.roster, predictions, summary)
+        report = GroupReport(
+            settings, outputs, study.roster, predictions, summary, validate_input(settings), saved.card
+        )
+        group_report.write_application(report, study, viewing, saved.content)

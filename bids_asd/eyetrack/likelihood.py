@@ -1,0 +1,92 @@
+"""Trains both groups' attention models, and measures how well gaze follows each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_asd.arrays import Array
+from bids_asd.errors import DataError
+from bids_asd.eyetrack.attention import N_FIXATED, AttentionModel, Recipe, fit_attention
+from bids_asd.eyetrack.viewing import Viewing
+
+# The share of gaze taken to fall anywhere, so that one stray glance cannot outweigh a minute of viewing.
+LAPSE = 0.05
+# The weight, in seconds of gaze, of the models' own expectation in a frame group's usual level.
+PRIOR_SECONDS = 0.5
+Pair = tuple[AttentionModel, AttentionModel]
+
+
+def draw_pixels(viewing: Viewing, weights: Array, seed: int, groups: Array | None = None) -> tuple[Array, Array]:
+    """Fixated pixels drawn from a group's fixation map, and for each a random pixel of the same frame group.
+
+    The log odds between the two is then the log density of gaze. Each person counts by `weights`, however much
+    gaze they have. `groups` masks the frame groups.
+    """
+    points, person = viewing.points, viewing.person
+    seconds = points.seconds if groups is None else points.seconds * groups[points.group]
+    per_second = weights / np.maximum(np.bincount(person, seconds, viewing.n_people), 1e-12)
+    running = np.cumsum(seconds * per_second[person])
+    if not running[-1] > 0:
+        raise DataError("A group has no gaze on the training scenes. Add participants, or check the fixation maps.")
+    rng = np.random.default_rng(seed)
+    drawn = np.searchsorted(
+        running, (np.arange(N_FIXATED) + 1 - rng.random(N_FIXATED)) / N_FIXATED * running[-1] * (1 - 1e-12)
+    )
+    others = viewing.unfixated[points.group[drawn], rng.integers(viewing.unfixated.shape[1], size=N_FIXATED)]
+    return viewing.features[drawn], others
+
+
+def fit_pair(viewing: Viewing, is_case: Array, weights: Array, recipe: Recipe, groups: Array | None = None) -> Pair:
+    """The case model and the control model. People of weight 0 are not seen."""
+    case, control = (
+        fit_attention(*draw_pixels(viewing, weights * side, recipe.seed, groups), recipe)
+        for side in (is_case, ~is_case)
+    )
+    return case, control
+
+
+def log_density(logits: Array, normaliser: Array) -> Array:
+    """Relative to gaze spread evenly over the frame."""
+    return np.log((1 - LAPSE) * np.exp(np.clip(logits - normaliser, -30, 30)) + LAPSE)
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    """Log densities under the case and the control model: `at_points` (points, 2), and `expected` (groups, 2) for
+    gaze that followed the two models equally."""
+
+    at_points: Array
+    expected: Array
+
+    @classmethod
+    def of(cls, viewing: Viewing, pair: Pair) -> "Likelihoods":
+        normalisers, expected = [], []
+        for block in viewing.backgrounds():
+            logits = np.stack([model(block.reshape(-1, block.shape[2])).reshape(block.shape[:2]) for model in pair])
+            peak = logits.max(axis=2, keepdims=True)
+            normaliser = peak + np.log(np.exp(logits - peak).mean(axis=2, keepdims=True))
+            densities = log_density(logits, normaliser)
+            normalisers.append(normaliser[..., 0].T)
+            expected.append((densities * np.exp(densities).mean(axis=0)).mean(axis=2).T)
+        by_group = np.vstack(normalisers)
+        at_points = np.empty((len(viewing.features), 2), dtype=np.float32)
+        for side, model in enumerate(pair):
+            at_points[:, side] = log_density(model(viewing.features), by_group[viewing.points.group, side])
+        return cls(at_points, np.vstack(expected))
+
+    def usual_levels(self, viewing: Viewing, weights: Array) -> Array:
+        """(groups, 2): the mean of the weighted people in each frame group."""
+        group, n_groups = viewing.points.group, len(self.expected)
+        seconds = viewing.points.seconds * weights[viewing.person]
+        sums = np.column_stack([np.bincount(group, seconds * column, n_groups) for column in self.at_points.T])
+        return (sums + PRIOR_SECONDS * self.expected) / (np.bincount(group, seconds, n_groups) + PRIOR_SECONDS)[:, None]
+
+    def centred(self, viewing: Viewing, levels: Array) -> Array:
+        """Some frames draw everybody's gaze to one spot. Without this, a score would tell which frames were seen."""
+        return self.at_points - levels.astype(np.float32)[viewing.points.group]
+
+
+def evidence(viewing: Viewing, centred: Array, counted: Array | float = 1.0) -> Array:
+    """(people, 2), both rising towards the cases: preferring the case model, and straying from the control one."""
+    case, control = viewing.person_means(centred, counted).T
+    return np.column_stack([case - control, -control])

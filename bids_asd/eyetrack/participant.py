@@ -1,0 +1,49 @@
+"""The eyetrack participant level: gaze, events and stimuli to fixation maps."""
+
+from bids_asd.dataset.analysis import Outputs
+from bids_asd.dataset.derivatives import prepare_output
+from bids_asd.dataset.layout import Dataset
+from bids_asd.dataset.model_store import load_model
+from bids_asd.dataset.roster import select_labels
+from bids_asd.errors import Problems, listing
+from bids_asd.eyetrack.participant_report import write_page
+from bids_asd.eyetrack.recordings import map_people, nothing_found
+from bids_asd.progress import log
+from bids_asd.settings import EyetrackSettings
+
+
+def run(settings: EyetrackSettings) -> None:
+    dataset = Dataset(settings)
+    prepare_output(settings)
+    if settings.model:
+        _predict(settings, dataset)
+    else:
+        _map(settings, dataset)
+
+
+def _map(settings: EyetrackSettings, dataset: Dataset) -> None:
+    labels = select_labels(settings, dataset.subjects)
+    runs, failures = map_people(dataset, settings, labels)
+    outputs = Outputs(settings.output_dir, "")
+    for person, own in runs.items():
+        if any(run.is_new for run in own) or not outputs.report(person).exists():
+            write_page(outputs.report(person), person, own, settings)
+    problems = Problems(failures.values())
+    lacking = [person for label in labels if (person := f"sub-{label}") not in runs and person not in failures]
+    if len(lacking) == len(labels) or (lacking and settings.participant_label):
+        problems.errors.append(nothing_found(settings, listing(lacking) or "anybody"))
+    elif lacking:
+        log.warning("There is no eye-tracking recording for %s", listing(lacking))
+    problems.raise_any()
+
+
+def _predict(settings: EyetrackSettings, dataset: Dataset) -> None:
+    from bids_asd.eyetrack.personal import write_people
+    from bids_asd.eyetrack.trained import apply_model, read_study
+
+    assert settings.model
+    saved = load_model(settings.model, settings.app)
+    study = read_study(settings, dataset, saved.content)
+    predictions, viewing, at_points = apply_model(saved.content, study)
+    write_people(Outputs.of(settings), study, predictions, (viewing, at_points), saved.content.groups, saved.name)
+    study.roster.require_predictions(settings)

@@ -1,0 +1,81 @@
+"""Each person's votes, prediction and report."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from bids_asd.arrays import Array
+from bids_asd.dataset.analysis import Outputs
+from bids_asd.dataset.derivatives import write_table
+from bids_asd.evaluation.summary import write_prediction
+from bids_asd.eyetrack.participant_report import write_page
+from bids_asd.eyetrack.recordings import Run
+from bids_asd.eyetrack.study import Study
+from bids_asd.eyetrack.viewing import Viewing
+from bids_asd.progress import track
+
+_COLUMNS = {
+    "stim_file": "The stimulus",
+    "frame_group": "Frame group, from 0",
+    "first_frame": "Its first frame, from 0",
+    "last_frame": "Its last frame",
+    "stim_time": "Its start, in seconds into the stimulus",
+    "gaze_seconds": "This person's gaze on it",
+    "case_score": "Mean log density of that gaze under the case model; 0 is gaze spread evenly",
+    "control_score": "The same under the control model",
+    "vote": "1 for the case model, 0 for the control model, n/a with no gaze",
+}
+
+
+def _votes(viewing: Viewing, at_points: Array, rows: Array, run: Run) -> dict[str, Array]:
+    group, seconds, firsts = viewing.points.group[rows], viewing.points.seconds[rows], viewing.first_groups
+    shown = [
+        (one, first) for one, first in zip(viewing.stimuli, firsts, strict=False) if one.name in run.sidecar["Stimuli"]
+    ]
+    groups = np.concatenate([first + np.arange(one.n_groups) for one, first in shown])
+    spans = np.vstack([one.spans for one, _ in shown])
+    total = np.bincount(group, seconds, firsts[-1])[groups]
+    case, control = (
+        np.bincount(group, seconds * column, firsts[-1])[groups] / np.where(total > 0, total, np.nan)
+        for column in at_points[rows].T
+    )
+    return {
+        "stim_file": np.repeat([one.name for one, _ in shown], [one.n_groups for one, _ in shown]),
+        "frame_group": np.concatenate([np.arange(one.n_groups) for one, _ in shown]),
+        "first_frame": spans[:, 0],
+        "last_frame": spans[:, 1] - 1,
+        "stim_time": np.concatenate([one.timeline.edges[one.spans[:, 0]] for one, _ in shown]).round(4),
+        "gaze_seconds": total.round(4),
+        "case_score": case.round(5),
+        "control_score": control.round(5),
+        "vote": np.where(total > 0, case > control, np.nan),
+    }
+
+
+def write_people(
+    outputs: Outputs,
+    study: Study,
+    predictions: pd.DataFrame,
+    scored: tuple[Viewing | None, Array],
+    groups: Mapping[str, str],
+    model: str,
+) -> None:
+    viewing, at_points = scored
+    if viewing is not None:
+        order = np.argsort(viewing.points.run, kind="stable")
+        points_of_run = iter(
+            np.split(order, np.cumsum(np.bincount(viewing.points.run, minlength=len(viewing.person_of_run))))
+        )
+        rows = predictions.to_dict("index")
+        for person, row in track(rows.items(), "Writing votes", len(rows)):
+            votes = {}
+            for run in study.runs[person]:
+                votes[run.stem] = _votes(viewing, at_points, next(points_of_run), run)
+                path = outputs.table(run.stem, "beh", "votes", "beh")
+                write_table(path, votes[run.stem], _COLUMNS, {"TaskName": run.sidecar["TaskName"]})
+            prediction = write_prediction(outputs, person, row, groups, model)
+            write_page(outputs.report(person), person, study.runs[person], study.settings, prediction, votes)
+    for person in study.roster.exclusions.keys() & study.runs.keys():
+        prediction = write_prediction(outputs, person, {"excluded": study.roster.exclusions[person]}, groups, model)
+        write_page(outputs.report(person), person, study.runs[person], study.settings, prediction)
