@@ -1,0 +1,1 @@
+"""Command lines. Nothing heavy is imported until the arguments are parsed."""

@@ -1,0 +1,134 @@
+"""Boutiques descriptors, generated from the parsers."""
+
+import argparse
+import json
+from typing import Any
+
+from bids_asd import __version__, errors
+from bids_asd.cli.parsers import APPS, DESCRIPTIONS, LEVELS, UNKNOWN_LEVEL, Number, build_parser, path
+
+# BEP027 fixes these identifiers.
+_IDS = {"participant_label": "SubjectLabel", "session_label": "SessionLabel"}
+_RESOURCES = {
+    "smri": {"cpu-cores": 2, "ram": 10, "walltime-estimate": 23 * 3600},
+    "eyetrack": {"cpu-cores": 2, "ram": 4, "walltime-estimate": 2 * 3600},
+}
+_ERRORS = (
+    *(
+        errors.AppError,
+        errors.NothingSelectedError,
+        errors.UsageError,
+        errors.DataError,
+        errors.MissingInputError,
+    ),
+    *(errors.OutputError, errors.InputOutputError, errors.BusyError),
+)
+EXIT_CODES = dict(
+    sorted({UNKNOWN_LEVEL: "The analysis level is unknown", **{e.exit_code: e.meaning for e in _ERRORS}}.items())
+)
+
+
+def _input(identifier: str, name: str, description: str, kind: str, **more: Any) -> dict[str, Any]:
+    entry = {
+        "id": identifier,
+        "name": name,
+        "description": description,
+        "type": kind,
+        "value-key": f"[{identifier}]",
+    }
+    return entry | {key.replace("_", "-"): value for key, value in more.items()}
+
+
+def _option(action: argparse.Action) -> dict[str, Any]:
+    kind = "Flag" if action.nargs == 0 else "File" if action.type is path else "String"
+    more: dict[str, Any] = {"optional": True, "command_line_flag": action.option_strings[0]}
+    if isinstance(action.type, Number):
+        kind = "Number"
+        more |= {"integer": action.type.kind is int, "minimum": action.type.low, "maximum": action.type.high}
+    if action.nargs == "+":
+        more["list"] = True
+    if action.choices:
+        more["value_choices"] = list(action.choices)
+    name = action.dest.replace("_", " ").capitalize()
+    return _input(_IDS.get(action.dest, name.title().replace(" ", "")), name, action.help or "", kind, **more)
+
+
+def _cbrain_modules(app: str) -> dict[str, Any]:
+    modules: dict[str, Any] = {
+        "BoutiquesBidsSingleSubjectMaker": {
+            "dataset_input_id": "InputDataset",
+            "subjects_input_id": "SubjectLabel",
+            "keep_sub_prefix": False,
+        },
+        "BoutiquesFileTypeVerifier": {"InputDataset": ["BidsSubject", "BidsDataset"]},
+        "BoutiquesOutputFilenameRenamer": {"OutputDirectory": ["InputDataset", "OutputLocation"]},
+    }
+    if app == "smri":
+        modules["BoutiquesFreesurferLicenseFinder"] = "FsLicenseFile"
+        modules["BoutiquesFileTypeVerifier"]["FsLicenseFile"] = [
+            "FreesurferLicense",
+            "TextFile",
+            "SingleFile",
+        ]
+    else:
+        # A dataset built around one subject's folder would lack the stimuli and the inherited sidecars.
+        del modules["BoutiquesBidsSingleSubjectMaker"]
+        modules["BoutiquesFileTypeVerifier"]["InputDataset"] = ["BidsDataset"]
+    return modules
+
+
+def descriptor(app: str) -> dict[str, Any]:
+    command = APPS[app].app
+    sections = {title: [_option(action) for action in actions] for title, actions in build_parser(app).sections.items()}
+    inputs = [
+        _input("InputDataset", "BIDS dataset", "The root of a BIDS dataset.", "File"),
+        _input("OutputLocation", "Output folder", "Where the results go.", "String"),
+        _input("AnalysisLevel", "Analysis level", "participant or group.", "String", value_choices=list(LEVELS)),
+        *(option for options in sections.values() for option in options),
+        _input("Help", "Help", "Print the help and exit.", "Flag", optional=True, command_line_flag="--help"),
+        _input(
+            "ToolVersion",
+            "Version",
+            "Print the version and exit.",
+            "Flag",
+            optional=True,
+            command_line_flag="--version",
+        ),
+    ]
+    return {
+        "name": command,
+        "tool-version": __version__,
+        "schema-version": "0.5",
+        "description": f"{DESCRIPTIONS[app]} A research tool, not a diagnostic device.",
+        "author": "The bids-asd developers",
+        "command-line": " ".join([command, *(entry["value-key"] for entry in inputs)]),
+        "container-image": {"type": "docker", "image": f"{command}:{__version__}"},
+        "inputs": inputs,
+        "groups": [
+            {
+                "id": title.lower().replace(" ", "_"),
+                "name": title,
+                "members": [option["id"] for option in options],
+            }
+            for title, options in sections.items()
+        ],
+        "output-files": [
+            {"id": "OutputDirectory", "name": "BIDS derivative", "path-template": "[OutputLocation]"},
+        ],
+        "suggested-resources": _RESOURCES[app],
+        "error-codes": [{"code": code, "description": meaning} for code, meaning in EXIT_CODES.items()],
+        "tags": {
+            "domain": ["neuroinformatics", "autism", "mri" if app == "smri" else "eye-tracking"],
+            "bids": True,
+        },
+        "custom": {
+            "BIDSAppSpecVersion": "draft",
+            "cbrain:author": "The bids-asd developers",
+            "cbrain:readonly-input-files": True,
+            "cbrain:integrator_modules": _cbrain_modules(app),
+        },
+    }
+
+
+def descriptor_text(app: str) -> str:
+    return json.dumps(descriptor(app), indent=2) + "\n"

@@ -1,0 +1,135 @@
+"""The three commands."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from bids_asd import __version__
+from bids_asd.cli.parsers import APPS, Number, Parser, parse, path
+from bids_asd.errors import AppError, InputOutputError
+from bids_asd.progress import log, start_logging
+
+# Work is spread by task, so each library keeps to one thread: --n-cpus then holds, and sums do not depend on it.
+_THREADS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
+_ENVIRONMENT = {
+    **{f"{library}_NUM_THREADS": "1" for library in _THREADS},
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "NIPYPE_NO_ET": "1",
+    "NO_ET": "1",
+    "OPENCV_LOG_LEVEL": "SILENT",
+    "OPENCV_FFMPEG_LOGLEVEL": "-8",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+}
+
+
+def _available_cpus() -> int:
+    from joblib import cpu_count
+
+    allotted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return min(cpu_count(), int(allotted)) if allotted.isdecimal() else cpu_count()
+
+
+def run_app(app: str, given: dict[str, Any]) -> None:
+    settings = APPS[app](**{"n_cpus": given.get("n_cpus") or _available_cpus(), **given})
+    if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111  (Path.home raises for an unknown user)
+        for name in ("MPLCONFIGDIR", "KERAS_HOME", "XDG_CACHE_HOME"):
+            os.environ.setdefault(name, str(settings.work / "home"))
+    import_module(f"bids_asd.{app}.{settings.analysis_level}").run(settings)
+
+
+def _stop(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
+    os.environ.update(_ENVIRONMENT)
+    start_logging()
+    signal.signal(signal.SIGTERM, _stop)
+    try:
+        work()
+    except AppError as error:
+        log.error("%s", error)
+        return error.exit_code
+    except KeyboardInterrupt as stop:
+        log.error("Stopped. Finished work is kept, and the same command resumes it.")
+        return 128 + (stop.args[0] if stop.args else signal.SIGINT)
+    except OSError as error:
+        log.error("%s. Check the free space and permissions, then run again.", error)
+        return InputOutputError.exit_code
+    except Exception as error:
+        if isinstance(error, MemoryError) or type(error).__name__ == "TerminatedWorkerError":
+            log.error("A process ran out of memory or was killed. Ask for more memory, or lower --n-cpus.")
+            return 1
+        details = traceback.format_exc()
+        with suppress(OSError):
+            if crash_folder:
+                crash_folder.mkdir(parents=True, exist_ok=True)
+                (crash := crash_folder / f"crash-{os.getpid()}.txt").write_text(details)
+                details = str(crash)
+        log.error("This is a fault in bids-asd: %r. Please report it, with %s", error, details)
+        return 1
+    return 0
+
+
+def _app(app: str, arguments: Sequence[str] | None = None) -> int:
+    given = parse(app, arguments)
+    return _guarded(partial(run_app, app, given), given["output_dir"] / "logs")
+
+
+def smri(arguments: Sequence[str] | None = None) -> int:
+    return _app("smri", arguments)
+
+
+def eyetrack(arguments: Sequence[str] | None = None) -> int:
+    return _app("eyetrack", arguments)
+
+
+def tools(arguments: Sequence[str] | None = None) -> int:
+    parser = Parser("bids-asd", description="Tools that go with bids-asd-smri and bids-asd-eyetrack.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    demo = commands.add_parser("demo", help="make a synthetic study in DIR, and run both apps on it, offline")
+    demo.add_argument("folder", type=path, metavar="DIR")
+    demo.add_argument("--seed", type=Number(int, 0, 2**32 - 1), default=0, metavar="N", help="seeds the study")
+    demo.add_argument("--n-cpus", "--n_cpus", type=Number(int, 1, 4096), metavar="N", help="processors to use")
+    fetch = commands.add_parser("fetch-detectors", help="download the weights of the face and person detectors")
+    fetch.add_argument(
+        "folder", type=path, metavar="DIR", nargs="?", help="default: BIDS_ASD_DETECTORS, else your cache"
+    )
+    given = parser.parse_args(arguments)
+    if given.command == "demo":
+        return _guarded(partial(_demo, given.folder, given.seed, given.n_cpus))
+    return _guarded(partial(_fetch_detectors, given.folder))
+
+
+def _demo(folder: Path, seed: int, n_cpus: int | None) -> None:
+    from bids_asd.demo.study import write_demo
+
+    study = (folder / "bids").resolve()
+    log.info("The demo's data are synthetic, with planted effects. Its accuracy says nothing about real people.")
+    write_demo(study, seed)
+    for app, options in (("smri", {}), ("eyetrack", {"skip_features": ("face", "people")})):
+        log.info("Running bids-asd-%s on %s", app, study)
+        given = {"bids_dir": study, "output_dir": folder / app, "analysis_level": "group"}
+        run_app(app, given | options | ({"n_cpus": n_cpus} if n_cpus else {}))
+    sys.stdout.write(
+        "Reports on the synthetic study:\n" + "".join(f"  {folder / app / 'group.html'}\n" for app in APPS)
+    )
+
+
+def _fetch_detectors(folder: Path | None) -> None:
+    from bids_asd.eyetrack import weights
+
+    folder = weights.chosen_folder(folder) or weights.default_folder()
+    for one in weights.WEIGHTS.values():
+        weights.fetch(one, folder)
+    sys.stdout.write(f"{folder}\n")

@@ -1,0 +1,364 @@
+"""The two apps' command lines. The usage page and the Boutiques descriptors are generated from these."""
+
+import argparse
+import dataclasses
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bids_asd import __version__
+from bids_asd.errors import UsageError
+from bids_asd.settings import CLASSIFIERS, PIXEL_FEATURES, SELECTORS, EyetrackSettings, Settings, SmriSettings
+
+LEVELS = ("participant", "group")
+UNKNOWN_LEVEL = 17
+APPS: dict[str, type[Settings]] = {"smri": SmriSettings, "eyetrack": EyetrackSettings}
+DESCRIPTIONS = {
+    "smri": "Runs FreeSurfer, turns each brain into 544 features, and builds neuro-atlases and classifiers with RFECV.",
+    "eyetrack": "Learns one visual attention model per group from gaze on video, and classifies a person by which "
+    "model their gaze follows.",
+}
+
+
+@dataclass(frozen=True)
+class Number:
+    kind: type
+    low: float
+    high: float
+
+    def __call__(self, text: str) -> Any:
+        try:
+            if self.low <= (value := self.kind(text.replace(",", ".") if self.kind is float else text)) <= self.high:
+                return value
+        except ValueError:
+            pass
+        what = "a whole number" if self.kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {self.low} to {self.high}")
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def written_path(text: str) -> Path:
+    """A folder that the app creates, which to Boutiques is a name and not an input file."""
+    return path(text)
+
+
+def _label(prefix: str) -> Callable[[str], str]:
+    return lambda text: text.strip().rstrip("/").removeprefix(prefix)
+
+
+def _analysis_label(text: str) -> str:
+    if not re.fullmatch(r"[0-9A-Za-z]{1,40}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} goes into BIDS file names, so it may have only letters and digits")
+    return text
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, allow_abbrev=False, **kwargs)
+        self.sections: dict[str, list[argparse.Action]] = {}
+        self.defaults: dict[str, Any] = {}
+
+    def error(self, message: str) -> NoReturn:
+        code = UNKNOWN_LEVEL if message.startswith("argument analysis_level") else UsageError.exit_code
+        self.exit(code, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+    def section(self, title: str) -> Callable[..., None]:
+        """A function that adds a flag, with its underscore spelling and any aliases, to a part of the help."""
+        group = self.add_argument_group(title)
+
+        def add(flag: str, text: str, *aliases: str, **options: Any) -> None:
+            options |= {"dest": flag[2:].replace("-", "_"), "default": argparse.SUPPRESS}
+            if "nargs" in options:
+                options["action"] = "extend"
+            default = self.defaults.get(options["dest"])
+            if options["dest"] != "n_cpus" and default not in (None, ()) and default is not False:
+                text += f" Default: {' '.join(default) if isinstance(default, tuple) else default}."
+            self.sections.setdefault(title, []).append(group.add_argument(flag, help=text, **options))
+            spellings = {
+                spelling for name in (flag, *aliases) for spelling in (name, name[:2] + name[2:].replace("-", "_"))
+            }
+            if hidden := sorted(spellings - {flag}):
+                group.add_argument(*hidden, help=argparse.SUPPRESS, **options)
+
+        return add
+
+
+class _PrintDescriptor(argparse.Action):
+    def __call__(self, parser: Any, *_: Any) -> None:
+        from bids_asd.cli.boutiques import descriptor_text
+
+        sys.stdout.write(descriptor_text(self.const))
+        parser.exit()
+
+
+def build_parser(app: str) -> Parser:
+    parser = Parser(
+        APPS[app].app,
+        usage="%(prog)s BIDS_DIR OUTPUT_DIR {participant,group} [options]",
+        description=f"{DESCRIPTIONS[app]} A research tool, not a diagnostic device.",
+        epilog="Every flag is also accepted with underscores.",
+    )
+    parser.defaults = {field.name: field.default for field in dataclasses.fields(APPS[app])}
+    parser.add_argument("bids_dir", type=path, metavar="BIDS_DIR", help="The root of a BIDS dataset.")
+    parser.add_argument("output_dir", type=written_path, metavar="OUTPUT_DIR", help="Where the results go.")
+    parser.add_argument(
+        "analysis_level", choices=LEVELS, help="group also does any cheap participant work that is missing."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument(
+        "--bids-exec-spec",
+        "--bids_exec_spec",
+        action=_PrintDescriptor,
+        nargs=0,
+        const=app,
+        default=argparse.SUPPRESS,
+        help="print the Boutiques descriptor and exit",
+    )
+    _add_shared(parser)
+    {"smri": _add_smri, "eyetrack": _add_eyetrack}[app](parser)
+    return parser
+
+
+def _add_shared(parser: Parser) -> None:
+    add = parser.section("Selection")
+    add(
+        "--participant-label",
+        "Only these people, with or without sub-.",
+        nargs="+",
+        type=_label("sub-"),
+        metavar="LABEL",
+    )
+    add(
+        "--session-label",
+        "Only these sessions, with or without ses-.",
+        nargs="+",
+        type=_label("ses-"),
+        metavar="LABEL",
+    )
+    add(
+        "--bids-filter-file",
+        "A JSON file of pybids filters, under t1w or eyetrack.",
+        type=path,
+        metavar="FILE",
+    )
+    add(
+        "--exclude-file",
+        "People to leave out of an analysis: a table of participant_id and reason.",
+        type=path,
+        metavar="FILE",
+    )
+
+    add = parser.section("Who is who")
+    add("--participants-file", "A table to use in place of participants.tsv.", type=path, metavar="FILE")
+    add("--id-column", "Its column of identifiers.", metavar="COLUMN")
+    add("--group-column", "Its column of diagnoses.", metavar="COLUMN")
+    for role, what in (("site", "sites"), ("age", "ages"), ("sex", "sexes"), ("family", "families")):
+        add(f"--{role}-column", f"Its column of {what}, or none to ignore them.", metavar="COLUMN")
+    add("--case", "The diagnoses that count as cases.", nargs="+", metavar="VALUE")
+    add("--control", "The diagnoses that count as controls.", nargs="+", metavar="VALUE")
+
+    add = parser.section("Evaluation")
+    add("--folds", "Outer folds.", type=Number(int, 2, 100), metavar="N")
+    add("--repeats", "Repetitions of the cross-validation.", type=Number(int, 1, 100), metavar="N")
+    add(
+        "--permutations",
+        "Reruns with permuted diagnoses, for a p-value.",
+        type=Number(int, 0, 100_000),
+        metavar="N",
+    )
+    add("--seed", "Seeds all that is random.", "--random-seed", type=Number(int, 0, 2**32 - 1), metavar="N")
+    add(
+        "--as-published",
+        "Also run the paper's own procedure, with true and with shuffled labels.",
+        action="store_true",
+    )
+    add(
+        "--analysis-label",
+        "Keep this analysis beside others, in group-NAME.",
+        type=_analysis_label,
+        metavar="NAME",
+    )
+    add(
+        "--model",
+        "Apply a trained model (a group/model folder), and train nothing.",
+        type=path,
+        metavar="DIR",
+    )
+
+    add = parser.section("Running")
+    add(
+        "--n-cpus",
+        "Processors to use. Default: all that this job may use.",
+        "--nprocs",
+        "--nthreads",
+        type=Number(int, 1, 4096),
+        metavar="N",
+    )
+    add(
+        "--work-dir",
+        "Caches and finished folds. Default: OUTPUT_DIR/work.",
+        "-w",
+        type=written_path,
+        metavar="DIR",
+    )
+    add(
+        "--skip-bids-validation",
+        "Do not run the BIDS validator at the group level.",
+        "--skip-bids-validator",
+        action="store_true",
+    )
+    add("--dask-scheduler", "Run folds, sites and permutations on this Dask cluster.", metavar="ADDRESS")
+
+
+def _add_smri(parser: Parser) -> None:
+    add = parser.section("Reconstructions")
+    add(
+        "--fs-subjects-dir",
+        "A folder of FreeSurfer reconstructions. It is only read.",
+        type=path,
+        metavar="DIR",
+    )
+    add(
+        "--fs-license-file",
+        "The FreeSurfer licence, needed only when recon-all must run.",
+        "--license-file",
+        "--fs-licence-file",
+        type=path,
+        metavar="FILE",
+    )
+    plugins = ("Linear", "MultiProc", "SLURM", "SGE", "PBS", "LSF", "Condor")
+    add(
+        "--nipype-plugin",
+        "How Nipype runs recon-all. Default: on this machine.",
+        choices=plugins,
+        metavar="NAME",
+    )
+    add(
+        "--nipype-plugin-args",
+        "A JSON file of the plugin's arguments, such as sbatch_args.",
+        type=path,
+        metavar="FILE",
+    )
+    add(
+        "--parcellation",
+        "Default: dk where a reconstruction has it, else dkt.",
+        choices=("dk", "dkt"),
+        type=str.lower,
+    )
+    add(
+        "--features-table",
+        "Regional tables to use in place of reconstructions.",
+        nargs="+",
+        type=path,
+        metavar="FILE",
+    )
+
+    add = parser.section("Models")
+    for flag, what, names in (
+        ("--selectors", "RFECV's rankers", SELECTORS),
+        ("--classifiers", "Classifiers", CLASSIFIERS),
+    ):
+        add(
+            flag,
+            f"{what}: all, or some of {' '.join(names)}.",
+            nargs="+",
+            choices=("all", *names),
+            type=str.lower,
+            metavar="NAME",
+        )
+    add(
+        "--scope",
+        "One model for everybody, one for each site, or both.",
+        choices=("global", "site", "both"),
+        type=str.lower,
+    )
+    add("--subcortical", "Add 37 aseg volumes to the features.", action="store_true")
+    add(
+        "--growth-curve",
+        "A table of age, sex and volume. Default: fitted on each training fold's controls.",
+        type=path,
+        metavar="FILE",
+    )
+    add("--covariates", "More columns of the participants table to adjust for.", nargs="+", metavar="COLUMN")
+    add(
+        "--site-reference",
+        "With --model: a list of 20 or more controls for each new site, to align it on.",
+        type=path,
+        metavar="FILE",
+    )
+
+
+def _add_eyetrack(parser: Parser) -> None:
+    add = parser.section("Gaze and stimuli")
+    add("--task", "Only these tasks.", "--task-id", nargs="+", type=_label("task-"), metavar="LABEL")
+    add("--stimuli-dir", "Where the stimuli are. Default: BIDS_DIR/stimuli.", type=path, metavar="DIR")
+    add(
+        "--stimulus-placement",
+        "Where events.tsv does not say: scaled to fit the screen, stretched over it, or centred at its own size.",
+        choices=("fit", "stretch", "native"),
+        type=str.lower,
+    )
+    add(
+        "--gaze-y-axis",
+        "Which way y grows, when ScreenOrigin is the centre.",
+        choices=("up", "down"),
+        type=str.lower,
+    )
+    add(
+        "--min-valid",
+        "The share of stimulus time that must be tracked.",
+        type=Number(float, 0, 1),
+        metavar="SHARE",
+    )
+    add(
+        "--motion-threshold",
+        "The mean optical flow, in grid pixels, that ends a frame group.",
+        type=Number(float, 0, 1000),
+        metavar="PIXELS",
+    )
+
+    add = parser.section("Models")
+    add("--learner", "The kind of attention model.", choices=("ann", "svm", "forest"), type=str.lower)
+    add(
+        "--feature-selection",
+        "How 15 features are chosen for each group.",
+        choices=("none", "genetic", "relief"),
+        type=str.lower,
+    )
+    add(
+        "--skip-features",
+        "Pixel features to do without, such as face and people.",
+        nargs="+",
+        choices=PIXEL_FEATURES,
+        type=str.lower,
+        metavar="NAME",
+    )
+    add(
+        "--detector-dir",
+        "The folder of detector weights. Default: BIDS_ASD_DETECTORS, else fetched on first use.",
+        type=path,
+        metavar="DIR",
+    )
+
+
+def parse(app: str, arguments: Sequence[str] | None) -> dict[str, Any]:
+    """The settings that were given."""
+    parser = build_parser(app)
+    given = vars(parser.parse_args(arguments))
+    for name, every in (("selectors", SELECTORS), ("classifiers", CLASSIFIERS)):
+        if name in given:
+            given[name] = [one for one in every if {one, "all"} & set(given[name])]
+    if "model" in given and (training := [name for name in ("permutations", "as_published") if given.get(name)]):
+        parser.error(f"--{training[0].replace('_', '-')} trains models, so it cannot go with --model")
+    if "site_reference" in given and "model" not in given:
+        parser.error("--site-reference aligns new sites for a trained model, so it needs --model")
+    if {value.casefold() for value in given.get("case", ())} & {value.casefold() for value in given.get("control", ())}:
+        parser.error("--case and --control name the same value")
+    given["bids_dir"] = given["bids_dir"].resolve()
+    return {name: tuple(dict.fromkeys(value)) if isinstance(value, list) else value for name, value in given.items()}

@@ -1,0 +1,1 @@
+"""A seeded synthetic study with known effects, for the demo, tests and benchmarks."""
