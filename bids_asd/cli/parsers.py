@@ -59,8 +59,8 @@ def _analysis_label(text: str) -> str:
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, allow_abbrev=False, **kwargs)
+    def __init__(self, prog: str, **options: Any) -> None:
+        super().__init__(prog, allow_abbrev=False, **options)
         self.sections: dict[str, list[argparse.Action]] = {}
         self.defaults: dict[str, Any] = {}
 

@@ -14,8 +14,10 @@ import numpy as np
 from bids_asd import __version__
 from bids_asd.arrays import Array
 from bids_asd.dataset import archive
+from bids_asd.dataset.analysis import Outputs
 from bids_asd.dataset.files import plain, read_bytes, read_json, write
 from bids_asd.dataset.fingerprints import fingerprint
+from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.errors import DataError, MissingInputError
 
 FORMAT_VERSION = 1
@@ -50,9 +52,8 @@ class SavedModel:
     card: dict[str, Any]
     checksum: str
 
-    @property
-    def name(self) -> str:
-        return f"saved model {self.checksum[:12]}"
+    def writer(self, outputs: Outputs) -> PredictionWriter:
+        return PredictionWriter(outputs, f"saved model {self.checksum[:12]}", self.content.groups, self.card)
 
 
 def _checksum(document: dict[str, Any], packed: bytes) -> str:

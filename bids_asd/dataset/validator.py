@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from bids_asd.errors import listing
 from bids_asd.progress import log
 from bids_asd.settings import Settings
 
@@ -34,8 +35,9 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
         message = " ".join(issues.get("codeMessages", {}).get(code, "").split())
         first = {"severity": severity, "code": code, "message": message, "example": issue.get("location", "")}
         findings.setdefault((severity, code), first | {"count": 0})["count"] += 1
-    errors = sum(severity == "error" for severity, _ in findings)
-    status = f"The validator found {errors} kind(s) of error." if errors else "The dataset is valid BIDS."
+    status = "The dataset is valid BIDS."
+    if errors := [code for severity, code in findings if severity == "error"]:
+        status = f"The BIDS validator found errors, which do not stop the run: {listing(errors)}."
     return {"status": status, "findings": [findings[key] for key in sorted(findings) if key[0] != "ignore"]}
 
 

@@ -20,7 +20,7 @@ class Viewers:
     """The trait is standard normal in controls, and `effect` higher in cases. `lost` is the share of samples that
     controls and that cases lose, on average, to blinks."""
 
-    effect: float = 1.5
+    effect: float = 1.8
     pattern: str = "geometric"
     frequency: float = 300.0
     lost: tuple[float, float] = (0.05, 0.07)

@@ -7,14 +7,24 @@ from bids_asd.arrays import Array
 from bids_asd.evaluation.cohort import Cohort
 
 
+def _ordered_pairs(scores: Array, is_case: Array) -> Array:
+    """Mann and Whitney's U, a tie counting half; NaN for a row with a NaN."""
+    order = np.argsort(scores, axis=-1)
+    ascending = np.take_along_axis(scores, order, axis=-1)
+    rank_sums = np.asarray(is_case[order] @ np.arange(1.0, len(is_case) + 1))
+    # Average ranks take several times longer, and most rows do not need them.
+    if (tied := ~(ascending[..., 1:] > ascending[..., :-1]).all(axis=-1)).any():
+        rank_sums[tied] = rankdata(scores[tied], axis=-1) @ is_case
+    return rank_sums - is_case.sum() * (is_case.sum() + 1) / 2
+
+
 def auc(cohort: Cohort, scores: Array) -> Array:
     """The share of same-site case-control pairs in the right order. People are on the last axis of `scores`."""
     ordered, pairs = np.zeros(scores.shape[:-1]), 0
     for rows in cohort.comparable_sites().values():
         cases = cohort.is_case[rows]
-        n_case = int(cases.sum())
-        ordered += rankdata(scores[..., rows], axis=-1)[..., cases].sum(axis=-1) - n_case * (n_case + 1) / 2
-        pairs += n_case * (len(rows) - n_case)
+        ordered += _ordered_pairs(scores[..., rows], cases)
+        pairs += cases.sum() * (~cases).sum()
     return ordered / pairs if pairs else ordered + np.nan
 
 

@@ -17,8 +17,8 @@ def shuffle_labels(cohort: Cohort, rng: np.random.Generator) -> Cohort:
     for family in members.values():
         exchangeable[tuple(cohort.site[family])].append(family)
     is_case = cohort.is_case.copy()
-    for families in map(np.array, exchangeable.values()):
-        is_case[families] = cohort.is_case[rng.permutation(families)]
+    for families in exchangeable.values():
+        is_case[np.array(families)] = cohort.is_case[rng.permutation(families)]
     return cohort.relabelled(is_case)
 
 

@@ -73,7 +73,7 @@ def summarise(roster: Roster, predictions: pd.DataFrame, refitted: bool) -> dict
 
 
 def _subgroups(people: pd.DataFrame) -> dict[str, Array]:
-    masks = {}
+    masks: dict[str, pd.Series] = {}
     if "sex" in people:
         masks |= {f"sex: {sex}": people["sex"] == sex for sex in sorted(people["sex"].dropna().unique())}
     if "age" in people and people["age"].nunique() >= 3:
@@ -133,27 +133,6 @@ def write_results(outputs: Outputs, roster: Roster, predictions: pd.DataFrame, s
             summary["n"],
         )
     log.info("%d people have a prediction, and %d were left out", len(predictions), len(excluded))
-
-
-def write_prediction(
-    outputs: Outputs, person: str, row: Mapping[str, Any], groups: Mapping[str, str], model: str
-) -> dict[str, Any]:
-    """One person's `_prediction.json`. `row` is theirs in the prediction table, or has only an `excluded` reason."""
-    predicted = row.get("predicted", np.nan)
-    decided = not np.isnan(predicted)
-    content = {
-        "participant_id": person,
-        "score": row.get("score"),
-        "predicted": int(predicted) if decided else None,
-        "label": groups["case" if predicted else "control"] if decided else None,
-        "calibrated": decided,
-        "groups": dict(groups),
-        "model": model if np.isnan(row.get("fold", np.nan)) else f"{model} of fold {row['fold']}, trained on others",
-        **{name: row[name] for name in ("rule", "outside_training_range", "excluded", "explained_by") if name in row},
-        "notice": RESEARCH_ONLY,
-    }
-    write_json(outputs.prediction(person), content)
-    return content
 
 
 def model_card(roster: Roster, summary: Mapping[str, Any]) -> dict[str, str]:

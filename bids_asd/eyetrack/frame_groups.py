@@ -47,7 +47,7 @@ def frame_groups(
             continue
         shift = None
         if before is not None:
-            shift = cv2.magnitude(*cv2.split(flow.calc(before, grey, None)[1::2, 1::2]))  # type: ignore[call-overload]
+            shift = cv2.magnitude(*cv2.split(flow.calc(before, grey, None)[1::2, 1::2]))
             moved += float(shift.mean())
         if (
             group is None

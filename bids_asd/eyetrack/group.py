@@ -11,6 +11,7 @@ from bids_asd.dataset.derivatives import prepare_output
 from bids_asd.dataset.fingerprints import code_digest, fingerprint
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
+from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.dataset.validator import validate_input
 from bids_asd.errors import UsageError
 from bids_asd.evaluation import nested
@@ -107,7 +108,8 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
         save_model(outputs.group / "model", settings.app, model, card)
         features = feature_table(viewing, cohort, recipe, result)
         write_feature_table(features, outputs.group)
-        write_people(outputs, study, predictions, (viewing, result.at_points), model.groups, "attention models")
+        writer = PredictionWriter(outputs, "attention models", model.groups, card)
+        write_people(writer, study, predictions, (viewing, result.at_points))
         write_results(outputs, roster, predictions, summary)
         report = GroupReport(settings, outputs, roster, predictions, summary, validation, card)
         group_report.write_training(report, study, viewing, model, features)
@@ -148,7 +150,7 @@ def _apply(settings: EyetrackSettings, dataset: Dataset) -> None:
         study.roster.require_anybody()
         summary = summarise(study.roster, predictions, refitted=False)
         summary |= {"model": saved.checksum, "groups": saved.content.groups, **_data_loss(study)}
-        write_people(outputs, study, predictions, (viewing, at_points), saved.content.groups, saved.name)
+        write_people(saved.writer(outputs), study, predictions, (viewing, at_points))
         write_results(outputs, study.roster, predictions, summary)
         report = GroupReport(
             settings, outputs, study.roster, predictions, summary, validate_input(settings), saved.card

@@ -17,7 +17,7 @@ from bids_asd.eyetrack.video import GRID
 from bids_asd.eyetrack.viewing import Viewing
 from bids_asd.report import charts
 from bids_asd.report.group import GroupReport
-from bids_asd.report.page import Gallery, Heading, Picture, Section, Table, interval, percent
+from bids_asd.report.page import Gallery, Heading, Picture, Section, Table, counted, interval, percent
 from bids_asd.settings import PIXEL_FEATURES
 
 N_SHOWN = 4
@@ -173,13 +173,13 @@ def _data_loss(report: GroupReport, study: Study) -> Section:
 def _reliance(report: GroupReport, table: pd.DataFrame, selects: bool) -> Section:
     groups = report.summary["groups"]
     ordered = table.iloc[np.argsort(-(table["case_reliance"] + table["control_reliance"]).to_numpy(), kind="stable")]
-    columns = (ordered[name].to_numpy() for name in ("case_reliance", "control_reliance", "auc"))
+    case, control, areas = (ordered[name].to_numpy() for name in ("case_reliance", "control_reliance", "auc"))
     caption = (
         "Features that resemble each other share their credit. On the right, bars to the right of 0.5 are features "
         f"that are higher where {groups['case']} participants looked; these are not corrected for multiple comparisons."
     )
     blocks: list[Any] = [
-        report.figure("reliance.svg", charts.reliance(list(ordered["feature"]), *columns, groups), caption)
+        report.figure("reliance.svg", charts.reliance(list(ordered["feature"]), case, control, areas, groups), caption)
     ]
     if selects:
         rows = [
@@ -240,8 +240,9 @@ def write_training(
     methods = (
         f"With bids-asd-eyetrack {__version__}, following Oliveira et al. (2021), gaze was averaged over the eyes and "
         f"mapped onto a {GRID[0]} x {GRID[1]} grid; people tracked for under {settings.min_valid:.0%} of the stimulus "
-        f"time were left out. Without the {TRANSITION_FRAMES} frames on each side of a cut, {summary['n_scenes']} "
-        f"scene(s) were merged by optical flow into {summary['n_frame_groups']} frame groups. Each pixel had "
+        f"time were left out. Without the {TRANSITION_FRAMES} frames on each side of a cut, "
+        f"the frames of {counted(summary['n_scenes'], 'scene')} were merged by optical flow into "
+        f"{summary['n_frame_groups']} frame groups. Each pixel had "
         f"{len(summary['features'])} features{', among them ' + found if found else ''}. For each group, "
         f"{_LEARNERS[settings.learner]} was trained{_SELECTIONS[settings.feature_selection]} to tell fixated from "
         "random pixels. A person's mean log-likelihoods under the two models were combined by a ridge logistic rule, "

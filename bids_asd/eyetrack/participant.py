@@ -45,5 +45,5 @@ def _predict(settings: EyetrackSettings, dataset: Dataset) -> None:
     saved = load_model(settings.model, settings.app)
     study = read_study(settings, dataset, saved.content)
     predictions, viewing, at_points = apply_model(saved.content, study)
-    write_people(Outputs.of(settings), study, predictions, (viewing, at_points), saved.content.groups, saved.name)
+    write_people(saved.writer(Outputs.of(settings)), study, predictions, (viewing, at_points))
     study.roster.require_predictions(settings)

@@ -58,12 +58,14 @@ def _vote_bars(votes: Mapping[str, Array], groups: Mapping[str, str]) -> Picture
         )
         for sign in (1, -1)
     ]
+    times = votes["stim_time"][np.linspace(0, len(votes["vote"]) - 1, 5).round().astype(int)]
     ticks = "".join(
-        f'<text x="{900 * share}" y="124" text-anchor="{anchor}">{votes["stim_time"][round(share * (len(votes["vote"]) - 1))]:.1f} s</text>'
-        for share, anchor in ((0, "start"), (0.25, "middle"), (0.5, "middle"), (0.75, "middle"), (1, "end"))
+        f'<text x="{225 * i}" y="124" text-anchor="{anchor}">{times[i]:.1f} s</text>'
+        for i, anchor in enumerate(("start", "middle", "middle", "middle", "end"))
     )
     svg = (
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 130" width="990" height="143" font-family="sans-serif" '
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 130" width="990" height="143" '
+        'font-family="sans-serif" '
         f'font-size="12"><path d="{bars[0]}" fill="{CASE}"/><path d="{bars[1]}" fill="{CONTROL}"/>'
         f'<path d="M0 55h900" stroke="#374151"/>{ticks}</svg>'
     )

@@ -1,14 +1,11 @@
 """Each person's votes, prediction and report."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
 from bids_asd.arrays import Array
-from bids_asd.dataset.analysis import Outputs
 from bids_asd.dataset.derivatives import write_table
-from bids_asd.evaluation.summary import write_prediction
+from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.eyetrack.participant_report import write_page
 from bids_asd.eyetrack.recordings import Run
 from bids_asd.eyetrack.study import Study
@@ -54,12 +51,10 @@ def _votes(viewing: Viewing, at_points: Array, rows: Array, run: Run) -> dict[st
 
 
 def write_people(
-    outputs: Outputs,
+    writer: PredictionWriter,
     study: Study,
     predictions: pd.DataFrame,
     scored: tuple[Viewing | None, Array],
-    groups: Mapping[str, str],
-    model: str,
 ) -> None:
     viewing, at_points = scored
     if viewing is not None:
@@ -72,10 +67,10 @@ def write_people(
             votes = {}
             for run in study.runs[person]:
                 votes[run.stem] = _votes(viewing, at_points, next(points_of_run), run)
-                path = outputs.table(run.stem, "beh", "votes", "beh")
+                path = writer.outputs.table(run.stem, "beh", "votes", "beh")
                 write_table(path, votes[run.stem], _COLUMNS, {"TaskName": run.sidecar["TaskName"]})
-            prediction = write_prediction(outputs, person, row, groups, model)
-            write_page(outputs.report(person), person, study.runs[person], study.settings, prediction, votes)
+            prediction = writer.write(person, row)
+            write_page(writer.outputs.report(person), person, study.runs[person], study.settings, prediction, votes)
     for person in study.roster.exclusions.keys() & study.runs.keys():
-        prediction = write_prediction(outputs, person, {"excluded": study.roster.exclusions[person]}, groups, model)
-        write_page(outputs.report(person), person, study.runs[person], study.settings, prediction)
+        prediction = writer.write(person, {"excluded": study.roster.exclusions[person]})
+        write_page(writer.outputs.report(person), person, study.runs[person], study.settings, prediction)

@@ -1,6 +1,7 @@
 """The pixel features of a frame group. Each is a map from 0 to 1, kept at the coarsest size that holds it."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -54,7 +55,7 @@ def _conspicuity(channels: Array) -> Array:
     for _ in range(4):
         level = cv2.pyrDown(level)
         blurred.append(_resize(level, QUARTER))
-    contrast = sum(cv2.absdiff(blurred[centre], blurred[centre + 2]) for centre in range(3))
+    contrast = reduce(cv2.add, map(cv2.absdiff, blurred[:3], blurred[2:]))
     planes = cv2.split(contrast)
     return np.sqrt(sum(plane * (1 - plane.mean() / (plane.max() + 1e-6)) ** 2 for plane in planes) / (2 * len(planes)))
 
@@ -149,7 +150,7 @@ def group_features(
     boxes: Array | None,
 ) -> Array:
     """The packed mean over a group's frames, their optical-flow speeds, and the faces and people found in them."""
-    colours = np.sum(frames, axis=0, dtype=np.float32) / (255 * len(frames))
+    colours = np.add.reduce(np.array(frames), dtype=np.float32) / (255 * len(frames))
     maps = _mean([appearance(frame) for frame in frames]) | layout_maps(boxes)
     maps |= dict(zip(("blue", "green", "red"), cv2.split(colours), strict=True))
     maps |= _mean([face_maps(faces) | {"people": _resize(people, QUARTER)} for faces, people in detections])

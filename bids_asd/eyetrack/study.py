@@ -11,7 +11,7 @@ from bids_asd.arrays import Array
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import Roster
-from bids_asd.errors import AmbiguityError, Problems
+from bids_asd.errors import AmbiguityError, AppError, Problems
 from bids_asd.eyetrack import weights
 from bids_asd.eyetrack.pixel_features import FACE_FEATURES, LAYOUT_FEATURES
 from bids_asd.eyetrack.recordings import Run, map_people, nothing_found, stimuli_dir, tracked_share
@@ -43,7 +43,9 @@ class Study:
         cls, settings: EyetrackSettings, dataset: Dataset, features: Sequence[str], columns: Sequence[str]
     ) -> "Study":
         """Makes any missing fixation maps. People with no value in one of `columns` are left out."""
-        problems, runs, failures = Problems(), {}, {}
+        problems = Problems()
+        runs: dict[str, list[Run]] = {}
+        failures: dict[str, AppError] = {}
         needs = {"face": set(FACE_FEATURES) & set(features), "people": "people" in features}
         with problems.collect():
             found = weights.locate([detector for detector, needed in needs.items() if needed], settings.detector_dir)
@@ -62,11 +64,8 @@ class Study:
         roster.exclude_incomplete(columns)
         for person, own in runs.items():
             if (share := tracked_share(own)) < settings.min_valid - 1e-9:
-                roster.exclude(
-                    {
-                        person: f"gaze tracked for {np.floor(1000 * share) / 10:g}% of the stimulus time, under --min-valid"
-                    }
-                )
+                percent = np.floor(1000 * share) / 10
+                roster.exclude({person: f"gaze tracked for {percent:g}% of the stimulus time, under --min-valid"})
         return cls(settings, roster, runs, found)
 
     @property

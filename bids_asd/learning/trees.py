@@ -29,7 +29,7 @@ def grow_trees(
         is_positive.astype(float),
         len(features),
     )
-    trees = []
+    trees: list[Any] = []
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
         while len(trees) < n_trees:
             drawn = np.bincount(rng.randint(n, size=n), minlength=n) * weights

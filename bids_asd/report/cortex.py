@@ -33,6 +33,10 @@ def _palette(diverging: bool) -> list[str]:
     return ["#{:02x}{:02x}{:02x}".format(*map(round, colour)) for colour in zip(*channels, strict=True)]
 
 
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 @dataclass(frozen=True)
 class CortexMap:
     """`values` is keyed by hemisphere and region. A scale that is symmetric about zero gets diverging colours."""
@@ -50,17 +54,18 @@ class CortexMap:
             colour, title = _NO_VALUE, ""
             if value == value:
                 colour = palette[min(100, max(0, round(100 * (value - self.low) / span)))]
-                title = f"<title>{name[:2]} {name[3:]}: {value:.3g}</title>"
+                title = f"<title>{name[:2]} {name[3:]}: {_rounded(value)}</title>"
             regions.append(f'<use href="#{name}" fill="{colour}">{title}</use>')
         bar = "".join(
             f'<path d="M{790 + 20 * i} 392h21v24h-21z" fill="{colour}"/>' for i, colour in enumerate(palette[::5])
         )
         views = "".join(f'<text x="{250 + 500 * i}" y="366">{view}</text>' for i, view in enumerate(_VIEWS))
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2000 425" role="img" aria-label="{escape(self.caption)}">'
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2000 425" role="img" '
+            f'aria-label="{escape(self.caption)}">'
             f"{definitions() if standalone else ''}"
             f'<g stroke="#4B5563" stroke-width="1.6" stroke-linejoin="round">{"".join(regions)}</g>{bar}'
             '<g font-family="sans-serif" font-size="28" fill="#374151">'
-            f'<g text-anchor="middle">{views}</g><text x="776" y="414" text-anchor="end">{self.low:.3g}</text>'
-            f'<text x="1226" y="414">{self.high:.3g} {escape(self.unit)}</text></g></svg>'
+            f'<g text-anchor="middle">{views}</g><text x="776" y="414" text-anchor="end">{_rounded(self.low)}</text>'
+            f'<text x="1226" y="414">{_rounded(self.high)} {escape(self.unit)}</text></g></svg>'
         )

@@ -17,11 +17,10 @@ from bids_asd.errors import AppError
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import precision_at
 from bids_asd.report import charts
-from bids_asd.report.page import Page, Picture, Section, Table, interval, percent
+from bids_asd.report.page import Page, Picture, Section, Table, interval, joined, percent
 from bids_asd.settings import Settings
 
 _BASELINES = {
-    "demographics": "age, sex and site",
     "scan_quality": "scan quality",
     "missing_data": "share of gaze lost",
     "time_on_faces": "time on faces",
@@ -65,7 +64,7 @@ class GroupReport:
             self._provenance(),
         ]
         groups = self.summary["groups"]
-        title = f"{groups['case']} and {groups['control']}: {self.settings.app} group report"
+        title = f"{self.settings.app} group report: {groups['case']} and {groups['control']}"
         page = Page(title, self._dataset_name(), *self._verdict(), sections, definitions)
         page.write(self.outputs.group_report)
 
@@ -85,8 +84,8 @@ class GroupReport:
         verdict = "Better than chance" if summary["beats_chance"] else "Not shown to be better than chance"
         where = " from the same site" if len(summary["sites"]) > 1 else ""
         lead = [
-            f"Given one {summary['groups']['case']} and one {summary['groups']['control']} participant{where}, neither "
-            f"seen in training, the model ranks them correctly {summary['auc']:.0%} of the time. This rests on "
+            f"Given one person of each group{where}, neither seen in training, the model ranks them correctly "
+            f"{summary['auc']:.0%} of the time. This rests on "
             f"{summary['n_case']} and {summary['n_control']} people; {summary['n_excluded']} more were left out."
         ]
         if "permutation_p" in summary:
@@ -99,11 +98,15 @@ class GroupReport:
             outcome = (
                 "It beats" if least > 0 else "It is worse than" if most < 0 else "It is not clearly different from"
             )
-            comparisons.setdefault(outcome, []).append(f"{_BASELINES[name]} (AUC {area:.2f})")
+            comparisons.setdefault(outcome, []).append(f"{self._baseline(name)} (AUC {area:.2f})")
         lead += [
-            f"{outcome} a rule that uses only {'; or only '.join(names)}." for outcome, names in comparisons.items()
+            f"{outcome} a rule that uses only {', or only '.join(names)}." for outcome, names in comparisons.items()
         ]
         return f"{verdict}: AUC {summary['auc']:.2f}, 95% interval {low:.2f} to {high:.2f}", lead
+
+    def _baseline(self, name: str) -> str:
+        known = [column for column in ("age", "sex", "site") if column in self.roster.people]
+        return joined(known or ["group size"]) if name == "demographics" else _BASELINES[name]
 
     def _people(self) -> Section:
         roster, groups = self.roster, self.summary["groups"]
@@ -120,9 +123,9 @@ class GroupReport:
         everybody = [row("All", group, members) for group, members in people.groupby(names)]
         by_site = [row(site, group, members) for (site, group), members in people.groupby([people["site"], names])]
         blocks: list[Any] = [f"{len(people)} of {len(roster.considered)} people were included."]
-        blocks.append(Table(header, everybody + (by_site if len(by_site) <= 8 else [])))
+        blocks.append(Table(header, everybody + (by_site if len(by_site) <= 8 else [])).without_empty_columns())
         if len(by_site) > 8:
-            blocks.append(Table(header, by_site, "The cohort by site"))
+            blocks.append(Table(header, by_site, "The cohort by site").without_empty_columns())
         if lonely := self.summary["single_class_sites"]:
             blocks.append(f"These sites have only one group, and count in no figure: {', '.join(lonely)}.")
         if roster.exclusions:
@@ -175,7 +178,7 @@ class GroupReport:
             if key in summary:
                 rows.append((label, summary[key]["auc"], summary[key]["auc_ci"]))
         rows += [
-            (f"Only {_BASELINES[name]}", area, summary["baseline_ci"][name])
+            (f"Only {self._baseline(name)}", area, summary["baseline_ci"][name])
             for name, area in summary["baselines"].items()
         ]
         if len(rows) > 1:
@@ -222,7 +225,7 @@ class GroupReport:
             for share, label in _PREVALENCES.items()
         ]
         text = "What a prediction would mean where the group is rarer than here, if sensitivity and specificity held."
-        header = [f"Prevalence of {case}", f"{case} among those flagged", f"{case} among those not flagged"]
+        header = [f"Prevalence of {case}", "Among those flagged", "Among those not flagged"]
         return Section("Precision in practice", [text, Table(header, rows)])
 
     def _permutations(self) -> Section:
@@ -255,9 +258,10 @@ class GroupReport:
             [one[key] for key in ("severity", "code", "count", "example", "message")]
             for one in self.validation["findings"]
         ]
-        folded = "" if any(row[0] == "error" for row in rows) else "Its warnings"
-        table = [Table(["Severity", "Code", "Count", "For example", "Meaning"], rows, folded)] if rows else []
-        return Section("BIDS validation", [self.validation["status"], *table])
+        header = ["Severity", "Code", "Count", "For example", "Meaning"]
+        errors, others = ([row for row in rows if (row[0] == "error") == wanted] for wanted in (True, False))
+        tables = [Table(header, own, summary) for own, summary in ((errors, ""), (others, "Its warnings")) if own]
+        return Section("BIDS validation", [self.validation["status"], *tables])
 
     def _evaluation_methods(self) -> str:
         summary, settings = self.summary, self.settings

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,10 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     summary: str = ""
+
+    def without_empty_columns(self) -> "Table":
+        kept = [i for i in range(len(self.header)) if any(cell(row[i]) != "n/a" for row in self.rows)]
+        return Table([self.header[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.summary)
 
 
 @dataclass(frozen=True)
@@ -87,15 +91,26 @@ def percent(value: float | None) -> str:
     return "n/a" if value is None or math.isnan(value) else f"{value:.0%}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def joined(words: Iterable[str], conjunction: str = "and") -> str:
+    *first, last = words
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
 def describe_prediction(prediction: dict[str, Any]) -> tuple[str, list[str]]:
     """The headline and lead of a participant's report."""
     if "excluded" in prediction:
         return "No prediction", [f"Left out: {prediction['excluded']}"]
     groups, score = prediction["groups"], prediction["score"]
-    lead = [f"From the {prediction['model']}."]
+    lead = [f"From the {prediction['model']}. Cross-validated AUC, where 0.5 is chance: {prediction['model_auc']}."]
     if prediction["calibrated"]:
         headline = f"More like the {prediction['label']} group"
         lead.insert(0, f"The probability of {groups['case']} is {score:.2f}, were both groups equally common.")
+        if prediction["predicted"] != (score >= 0.5):
+            lead[0] += " The label follows the threshold that worked best in training, which is not 0.5."
     else:
         headline = f"Uncalibrated score: {score:.2f}"
         lead.insert(

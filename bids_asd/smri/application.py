@@ -23,7 +23,7 @@ class Application:
     def write_people(self, outputs: Outputs) -> None:
         model, applied = self.saved.content, self.applied
         lime = applied.explanations, applied.explainer, model.features
-        write_people(outputs, self.roster, self.brains, applied.predictions, lime, model.groups, self.saved.name)
+        write_people(self.saved.writer(outputs), self.roster, self.brains, applied.predictions, lime)
 
 
 def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> Application:

@@ -83,10 +83,10 @@ def build_atlases(results: Mapping[str, ScopeResult], features: Sequence[Feature
                 (site, selector, kept.sum(), selection.n_selected, (kept & selection.selected).sum(), chance)
             )
         frequency = results[GLOBAL].frequency(selector)
-        for index in np.flatnonzero(selection.selected):
+        for index in np.flatnonzero(selection.selected).tolist():
             sites = [site for site, kept in local.items() if kept[index]]
             if len(sites) >= MIN_SITES:
-                circuits = [circuit for circuit in RDOC_CIRCUITS if features[index].region in circuit[2]]
+                circuits = [circuit[:2] for circuit in RDOC_CIRCUITS if features[index].region in circuit[2]]
                 labels = ("; ".join(dict.fromkeys(circuit[part] for circuit in circuits)) for part in (0, 1))
                 markers.append((selector, *features[index], len(sites), "; ".join(sites), frequency[index], *labels))
     ranked = pd.DataFrame(markers, columns=list(_MARKERS))

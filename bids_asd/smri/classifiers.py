@@ -50,7 +50,7 @@ def _forest(z: Array, is_case: Array, weights: Array, points: list[Point], seed:
 
 
 def _rbf(z: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
-    fitted = {}
+    fitted: dict[tuple[float, float], Predictor] = {}
     for gamma in {point["gamma"] for point in points}:
         embedding = RandomFeatures.draw(z.shape[1], N_RANDOM_FEATURES, gamma / z.shape[1], np.random.default_rng(seed))
         costs = [point["C"] for point in points if point["gamma"] == gamma]

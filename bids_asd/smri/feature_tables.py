@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bids_asd.arrays import Array
 from bids_asd.dataset.identifiers import ID_COLUMNS, match
 from bids_asd.dataset.tables import Table, canonical, is_missing, read_table
 from bids_asd.errors import DataError, Problems, listing
@@ -60,7 +61,8 @@ def read_feature_tables(
     paths: Sequence[Path], known: Sequence[str], id_column: str | None, subcortical: bool
 ) -> FeatureTables:
     """Tables may split the columns, the people, or both. Labels take the spelling that they have in `known`."""
-    frames, features, ignored, spreads, parcellations = [], {}, [], set(), set()
+    features: dict[Feature, None] = {}
+    frames, ignored, spreads, parcellations = [], [], set(), set()
     problems, labels = Problems(), list(known)
     for path in paths:
         with problems.collect():
@@ -86,7 +88,8 @@ def read_feature_tables(
     problems.raise_any()
     if len(parcellations) > 1 or len(spreads) > 1:
         raise DataError(
-            f"{listing(paths)} mix {' and '.join(sorted(max(parcellations, spreads, key=len)))} features, which "
+            f"{listing(paths)} mix {' and '.join(sorted(spreads if len(spreads) > 1 else parcellations))} "
+            "features, which "
             "measure different things. Give --features-table one kind."
         )
     if not features:
@@ -97,7 +100,7 @@ def read_feature_tables(
 
 
 def _values(table: Table, identifier: int, used: dict[int, Feature], known: Sequence[str]) -> pd.DataFrame:
-    columns = {}
+    columns: dict[str, Array] = {}
     for index, feature in used.items():
         values = table.numbers(index)
         # FreeSurfer's tables have 0 for a region that the reconstruction lacks.

@@ -12,6 +12,7 @@ from bids_asd.dataset.fingerprints import code_digest, fingerprint
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
 from bids_asd.dataset.participants import read_participants
+from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.dataset.roster import Roster
 from bids_asd.dataset.validator import validate_input
 from bids_asd.errors import DataError, Problems, listing
@@ -112,16 +113,8 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
         atlases = build_atlases(results, brains.features)
         atlases.write(outputs.group)
         write_table(outputs.group / "quality.tsv", dict(quality.reset_index().items()), _QUALITY_COLUMNS)
-        name = "global model" if GLOBAL in results else "local model"
-        write_people(
-            outputs,
-            roster,
-            brains,
-            predictions,
-            (explanations, explainer, brains.features),
-            model.groups,
-            name,
-        )
+        writer = PredictionWriter(outputs, "global model" if GLOBAL in results else "local model", model.groups, card)
+        write_people(writer, roster, brains, predictions, (explanations, explainer, brains.features))
         write_results(outputs, roster, predictions, summary)
         report = GroupReport(settings, outputs, roster, predictions, summary, validation, card)
         group_report.write_training(report, settings, model, results, atlases, quality)

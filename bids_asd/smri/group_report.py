@@ -10,7 +10,7 @@ from bids_asd import __version__
 from bids_asd.report import charts
 from bids_asd.report.cortex import CortexMap, definitions
 from bids_asd.report.group import GroupReport
-from bids_asd.report.page import Gallery, Section, Table, interval, percent
+from bids_asd.report.page import Gallery, Section, Table, counted, interval, joined, percent
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.atlas import MIN_SITES, Atlases
 from bids_asd.smri.evaluation import GLOBAL, MIN_PER_CLASS, ScopeResult
@@ -44,7 +44,7 @@ _REFERENCES = (
 
 def _features(model: SmriModel) -> str:
     n_cortical = sum(feature.is_cortical for feature in model.features)
-    measures = ", ".join(dict.fromkeys(feature.measure for feature in model.features if feature.is_cortical))
+    measures = joined(dict.fromkeys(feature.measure for feature in model.features))
     kind = (
         f"the median minus and plus the {model.spread} of vertex {measures}" if model.spread else f"regional {measures}"
     )
@@ -71,9 +71,9 @@ def _atlas_map(
     report: GroupReport, atlas: pd.DataFrame, number: int, scope: str, selector: str, note: str = ""
 ) -> CortexMap:
     own = atlas[(atlas["scope"] == scope) & (atlas["selector"] == selector)]
-    caption = f"{scope}, {selector}: {own['selected'].sum()} features kept{note}."
-    shades = own.groupby(["hemisphere", "region"])["frequency"].max().to_dict()
-    cortex = CortexMap(shades, 0, 1, caption, "of folds")
+    caption = f"{scope}, {selector}: {counted(own['selected'].sum(), 'feature')} kept{note}."
+    shades = own.groupby(["hemisphere", "region"])["frequency"].max().mul(100).to_dict()
+    cortex = CortexMap(shades, 0, 100, caption, "% of folds")
     report.save_figure(f"atlas-{number}-{scope}-{selector}.svg", cortex.svg(standalone=True))
     return cortex
 
@@ -106,7 +106,7 @@ def _global_sections(report: GroupReport, result: ScopeResult, atlas: pd.DataFra
     areas = {(one["selector"], one["classifier"]): one["auc"] for one in summary["candidates"]}
     selectors, classifiers = (list(dict.fromkeys(names)) for names in zip(*areas, strict=True))
     matrix = [[_CLASSIFIERS[name], *(f"{areas[selector, name]:.3f}" for selector in selectors)] for name in classifiers]
-    choices = "; ".join(f"{choice} in {count}" for choice, count in summary["chosen_in_folds"].items())
+    choices = joined(f"{choice} in {count}" for choice, count in summary["chosen_in_folds"].items())
     return [
         Section("Global atlas", [text, *maps, table]),
         Section(
@@ -267,7 +267,7 @@ def _methods(settings: SmriSettings, model: SmriModel, summary: dict[str, Any]) 
         growth = f"Volumes were divided by a growth curve of cortical volume, {origin}, and areas by its 2/3 power."
     steps = []
     if model.columns:
-        steps.append(f"The effects of {', '.join(name.lstrip('+') for name in model.columns)} were regressed out.")
+        steps.append(f"The effects of {joined(name.lstrip('+') for name in model.columns)} were regressed out.")
     if GLOBAL in model.models and len(summary["sites"]) > 1:
         steps.append("Site effects were removed by ComBat (Johnson et al. 2007), without using the diagnosis.")
     return (
@@ -275,7 +275,8 @@ def _methods(settings: SmriSettings, model: SmriModel, summary: dict[str, Any]) 
         f"{source.strip()}. "
         f"{growth} {' '.join(steps)} Features were scaled to 0-1 and ranked by recursive feature elimination with "
         f"{' or '.join(_SELECTORS[name] for name in settings.selectors)}. The subset, the classifier "
-        f"({', '.join(_CLASSIFIERS[name] for name in settings.classifiers)}) and its settings were chosen in up to ten "
+        f"({joined((_CLASSIFIERS[name] for name in settings.classifiers), 'or')}) and its settings were "
+        "chosen in up to ten "
         "inner folds; a subset was used only if it beat all features by a standard error. Scores were calibrated on "
         "the inner folds, and explained by LIME (Ribeiro et al. 2016)."
     )

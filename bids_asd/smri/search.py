@@ -104,6 +104,12 @@ def _prepare(people: Observations, cohort: Cohort, search: Search, train: Array)
     return adjustment, Problem(adjustment.transform(people), weights, np.setdiff1d(np.arange(len(cohort)), train))
 
 
+def auc_without_each(cohort: Cohort, scores: Array, folds: Array) -> Array:
+    """The AUC of each row of scores with each fold left out in turn, and last with none."""
+    kept = [*(train for train, _ in splits(folds)), np.arange(len(cohort))]
+    return np.array([auc(cohort[rows], scores[:, rows]) for rows in kept])
+
+
 def _choose(areas: Mapping[tuple[str, str], float], cohort: Cohort) -> tuple[str, str]:
     """The first classifier with no selection, unless something beats it by a standard error."""
 
@@ -130,9 +136,13 @@ def train_model(people: Observations, cohort: Cohort, search: Search, all_candid
     selections = {}
     for selector in search.selectors:
         paths = eliminate(selector, [*folds, whole], is_case, search.seed % 2**31, coarse=True)
-        curve = auc(judged, np.hstack([path.decisions for path in paths])[:, in_order])
-        selections[selector] = Selection(paths[-1].ranks, int(np.nanargmax(curve)) + 1, curve)
-        subsets[selector] = [np.sort(path.best_first[: selections[selector].n_selected]) for path in paths]
+        decisions = np.hstack([path.decisions for path in paths])[:, in_order]
+        # Each inner fold keeps the number of features that was best in the others, so that the luck of picking a
+        # peak does not count in the subset's favour. The last curve has all the folds.
+        curves = auc_without_each(judged, decisions, inner)
+        counts = np.nanargmax(np.where(np.isnan(curves).all(axis=1, keepdims=True), curves[-1], curves), axis=1) + 1
+        selections[selector] = Selection(paths[-1].ranks, int(counts[-1]), curves[-1])
+        subsets[selector] = [np.sort(path.best_first[:count]) for path, count in zip(paths, counts, strict=True)]
 
     scores = {
         (selector, name): np.empty((len(GRIDS[name]), len(cohort)))
