@@ -18,7 +18,7 @@ from bids_asd.progress import log, start_logging
 
 # Work is spread by task, so each library keeps to one thread: --n-cpus then holds, and sums do not depend on it.
 _THREADS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
-_ENVIRONMENT = {
+ENVIRONMENT = {
     **{f"{library}_NUM_THREADS": "1" for library in _THREADS},
     "VECLIB_MAXIMUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
@@ -51,7 +51,7 @@ def _stop(number: int, _: object) -> None:
 
 
 def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
-    os.environ.update(_ENVIRONMENT)
+    os.environ.update(ENVIRONMENT)
     start_logging()
     signal.signal(signal.SIGTERM, _stop)
     try:

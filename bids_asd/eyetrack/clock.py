@@ -68,7 +68,7 @@ def sample_times(stamps: Array | None, n: int, metadata: Mapping[str, Any], path
     unit = _unit(step, frequency, _SECONDS.get(units_of(metadata, "timestamp")), path)
     if not step > 0:
         raise DataError(f"{path}: the timestamps do not advance. Convert the recording again.")
-    period = step * unit
+    period = 1 / frequency if frequency and abs(step * unit * frequency - 1) < 0.02 else step * unit
     times = (stamps - stamps[0]) * unit
     is_new = np.append(True, stamps[1:] > stamps[:-1])
     if not is_new.all():
@@ -101,7 +101,7 @@ def start_time(
     def covers(start: float) -> bool:
         return bool(((onsets >= start - 1) & (onsets <= start + length)).any())
 
-    is_device_time = bool(stated and first_stamp and unit != 1 and abs(stated - first_stamp) * unit < 1)
+    is_device_time = bool(stated and first_stamp and unit != 1 and abs(stated / first_stamp - 1) < 1e-3)
     if stated is not None and not is_device_time:
         return stated
     # In beh, the recording is the task's data file, and BIDS counts onsets from its first sample.

@@ -91,11 +91,16 @@ def read_samples(path: Path, metadata: Mapping[str, Any]) -> tuple[Array | None,
     except ValueError as error:
         raise DataError(f"{path} is not a table of numbers ({str(error).strip()}). Convert it again.") from None
     # Some converters name the timestamp last and write it first.
-    if time and not table[time].dropna().is_monotonic_increasing and table[0].dropna().is_monotonic_increasing:
+    if time and not _advances(table[time]) and _advances(table[0]):
         table.columns = pd.Index([time, *(i for i in range(len(names)) if i != time)])
     columns = {i: _numbers(table[i], names[i], path) for i in wanted}
     positions = [np.stack([columns[x], columns[y]]) for x, y in eyes]
     return None if time is None else columns[time], positions, [names[i] for i in eyes[0]]
+
+
+def _advances(column: pd.Series) -> bool:
+    steps = np.diff(pd.to_numeric(column[:10_000], errors="coerce").dropna())
+    return len(steps) > 0 and (steps < 0).mean() < 0.05 and (steps > 0).mean() > 0.2
 
 
 def _numbers(column: pd.Series, name: str, path: Path) -> Array:

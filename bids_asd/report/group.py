@@ -77,9 +77,10 @@ class GroupReport:
     def _verdict(self) -> tuple[str, list[str]]:
         summary = self.summary
         if np.isnan(summary["auc"]):
-            return f"Predictions for {summary['n_predicted']} people", [
-                "Their accuracy is unknown: that needs new people with known diagnoses in both groups, at one site."
-            ]
+            return (
+                f"Predictions for {summary['n_predicted']} {'person' if summary['n_predicted'] == 1 else 'people'}",
+                ["Their accuracy is unknown: that needs new people with known diagnoses in both groups, at one site."],
+            )
         low, high = summary["auc_ci"]
         verdict = "Better than chance" if summary["beats_chance"] else "Not shown to be better than chance"
         where = " from the same site" if len(summary["sites"]) > 1 else ""

@@ -58,7 +58,7 @@ class Brains:
         by_site = table["euler"].groupby(table["site"].fillna(""))
         first, third = by_site.transform("quantile", 0.25), by_site.transform("quantile", 0.75)
         flagged = table["euler"] < first - OUTLIER_FENCE * (third - first)
-        return table.assign(outlier=flagged.astype(float).where(table["euler"].notna()))
+        return table.assign(outlier=flagged.astype(float).where(table["euler"].notna())).rename_axis("participant_id")
 
 
 def gather(settings: SmriSettings, dataset: Dataset, participants: Participants) -> tuple[Roster, Brains]:
