@@ -22,7 +22,8 @@ from bids_asd.settings import Settings
 
 BIDS_VERSION = "1.11.0"
 RESEARCH_ONLY = "A research tool, not a diagnostic device."
-_IGNORED = ("*.html", "*_morph.tsv", "*_morph.json", "*_prediction.json", "group", "group-*", "work")
+# The _beh tables are valid but for their stim_file column: the validator wants the stimuli copied in here.
+_IGNORED = ("*.html", "*_morph.*", "*_beh.*", "*_prediction.json", "group", "group-*", "work")
 _LIBRARIES = (
     *("numpy", "scipy", "pandas", "scikit-learn", "joblib", "pybids", "nibabel", "nipype", "matplotlib"),
     *(

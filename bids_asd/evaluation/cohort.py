@@ -30,7 +30,7 @@ class Cohort:
         keys = pd.factorize(np.array([key for _, key in ties], dtype=object))[0] + len(people)
         size = len(people) + len(ties)
         family = connected_components(coo_array((np.ones(len(ties)), (rows, keys)), (size, size)), False)[1]
-        site = people["site"].fillna("") if "site" in people else [""] * len(people)
+        site = people["site"].astype("str").fillna("") if "site" in people else [""] * len(people)
         return cls(people["is_case"].to_numpy() == 1, np.array(site, dtype=str), family[: len(people)])
 
     def __len__(self) -> int:

@@ -38,12 +38,13 @@ def map_gaze(gaze: Gaze, onset: float, length: float, box: Array, timeline: Time
     """The map of one presentation, drawn in `box`, and its seconds of valid gaze, on the stimulus or not."""
     # A sample taken just as a frame appears belongs to it, whatever the rounding.
     start, end = np.searchsorted(gaze.time, np.array([onset, onset + length]) - 1e-6)
-    seconds = durations(gaze.time[start : end + 1], gaze.period)[: end - start]
+    time = gaze.time[start:end] - onset
+    seconds = np.minimum(durations(time, gaze.period), length - time)
     position = gaze.position[:, start:end].T
     in_stimulus = (position - box[:2]) / box[2:] * timeline.size
     cells = np.floor((in_stimulus - timeline.picture[:2]) / timeline.picture[2:] * GRID[::-1] + 1e-9)
     kept = ((cells >= 0) & (cells < GRID[::-1])).all(axis=1)
-    frame = np.searchsorted(timeline.edges[:-1], gaze.time[start:end][kept] - onset + 2e-6, side="right") - 1
+    frame = np.searchsorted(timeline.edges[:-1], time[kept] + 2e-6, side="right") - 1
     col, row = cells[kept].T.astype(int)
     tracked = min(length, float(seconds[~np.isnan(position[:, 0])].sum()))
     return FixationMap.of(frame, row, col, seconds[kept]), tracked

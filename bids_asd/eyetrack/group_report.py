@@ -154,7 +154,10 @@ def _stimuli(report: GroupReport, study: Study, viewing: Viewing, features: list
 def _data_loss(report: GroupReport, study: Study) -> Section:
     people, groups = study.roster.considered, report.summary["groups"]
     codes = (
-        people.reindex(columns=["is_case"])["is_case"].map({1: groups["case"], 0: groups["control"]}).fillna("unknown")
+        people.reindex(columns=["is_case"])["is_case"]
+        .map({1: groups["case"], 0: groups["control"]})
+        .astype("str")
+        .fillna("unknown")
     )
     shares = pd.Series({person: 100 * tracked_share(runs) for person, runs in study.runs.items()})
     by_group = {str(name): own.to_numpy() for name, own in shares.groupby(codes)}

@@ -14,7 +14,7 @@ from bids_asd.learning.predictors import Network
 N_HIDDEN = 10
 N_INPUTS = 32
 BATCH, N_BATCHES, STEPS = 256, 128, 768
-LEARNING_RATE, WEIGHT_DECAY = 0.04, 1e-3
+LEARNING_RATE, WEIGHT_DECAY = 0.04, 3e-4
 _COMPILING = threading.Lock()
 
 

@@ -112,7 +112,9 @@ class GroupReport:
     def _people(self) -> Section:
         roster, groups = self.roster, self.summary["groups"]
         people = roster.people.reindex(columns=["site", "is_case", "age", "sex"])
-        names = people["is_case"].map({1: groups["case"], 0: groups["control"]}).fillna("diagnosis unknown")
+        names = (
+            people["is_case"].map({1: groups["case"], 0: groups["control"]}).astype("str").fillna("diagnosis unknown")
+        )
 
         def row(site: str, group: Any, members: pd.DataFrame) -> list[Any]:
             age = members["age"].dropna()

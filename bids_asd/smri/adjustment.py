@@ -35,7 +35,7 @@ class Observations:
         names = [name for name in people if name in ("age", "sex") or name.startswith("+")]
         return cls(
             np.ascontiguousarray(brains.values.loc[people.index, [feature.name for feature in features]], float),
-            np.array(people["site"].fillna("") if "site" in people else [""] * len(people), dtype=str),
+            np.array(people["site"].astype("str").fillna("") if "site" in people else [""] * len(people), dtype=str),
             brains.details.loc[people.index, "cortex_volume"].to_numpy(float),
             {name: np.array(people[name], float if people[name].dtype.kind == "f" else str) for name in names},
         )

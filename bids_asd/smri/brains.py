@@ -55,7 +55,7 @@ class Brains:
     def quality(self, people: pd.DataFrame) -> pd.DataFrame:
         """Euler numbers, flagged where far below those of the person's site."""
         table = self.details.loc[people.index, ["euler", "version"]].assign(site=people.get("site", np.nan))
-        by_site = table["euler"].groupby(table["site"].fillna(""))
+        by_site = table["euler"].groupby(table["site"].astype("str").fillna(""))
         first, third = by_site.transform("quantile", 0.25), by_site.transform("quantile", 0.75)
         flagged = table["euler"] < first - OUTLIER_FENCE * (third - first)
         return table.assign(outlier=flagged.astype(float).where(table["euler"].notna())).rename_axis("participant_id")

@@ -207,7 +207,9 @@ def _quality(report: GroupReport, quality: pd.DataFrame) -> Section:
     known = quality.dropna(subset="euler")
     if known.empty:
         return Section("Scan quality", [*blocks, "There are no Euler numbers, so scan quality could not be checked."])
-    by_site = {str(site): own.to_numpy() for site, own in known["euler"].groupby(known["site"].fillna("All"))}
+    by_site = {
+        str(site): own.to_numpy() for site, own in known["euler"].groupby(known["site"].astype("str").fillna("All"))
+    }
     outliers = ", ".join(known.index[known["outlier"] == 1]) or "none"
     caption = f"Lower is worse. Far below their site, and kept in the analysis: {outliers}."
     return Section(

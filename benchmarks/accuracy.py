@@ -1,0 +1,127 @@
+"""The figures of docs/results.md."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.harness import PAPER_FILM
+from bids_asd.evaluation.cohort import Cohort
+from bids_asd.evaluation.metrics import auc
+from bids_asd.smri.feature_tables import read_feature_tables
+
+
+def predictions(output):
+    return pd.read_csv(output / "group/predictions.tsv", sep="\t", index_col=0)
+
+
+def spread(values):
+    return f"{np.mean(values):.3f} ({', '.join(f'{value:.3f}' for value in values)})"
+
+
+def plain_logistic_regression(bench, ours, tables):
+    """On our folds, with site, age and sex regressed out in-fold: at the default C, and with C tuned in-fold."""
+    people = pd.read_csv(bench.data / "abide1/participants.tsv", sep="\t", dtype={"participant_id": str}, index_col=0)
+    labels = list(ours.index.str.removeprefix("sub-"))
+    read = read_feature_tables(tables, list(people.index), None, subcortical=True)
+    values = read.values.droplevel(1).loc[labels, [feature.name for feature in read.features]].to_numpy()
+    confounds = pd.get_dummies(people.loc[labels, ["SITE_ID", "AGE_AT_SCAN", "SEX"]]).to_numpy(float)
+    tuned = {"Cs": np.logspace(-4, 0, 9), "l1_ratios": [0], "scoring": "roc_auc", "use_legacy_attributes": False}
+    scores = np.empty((2, len(labels)))
+    for fold in ours["fold"].unique():
+        test = ours["fold"].to_numpy() == fold
+        residuals = values - LinearRegression().fit(confounds[~test], values[~test]).predict(confounds)
+        standard = StandardScaler().fit(residuals[~test]).transform(residuals)
+        for row, model in zip(scores, (LogisticRegression(max_iter=2000), LogisticRegressionCV(**tuned)), strict=True):
+            row[test] = model.fit(standard[~test], ours["is_case"][~test]).decision_function(standard[test])
+    return auc(Cohort.of(ours), scores)
+
+
+def abide(bench):
+    yield "ABIDE I", "Default", "Logistic regression, C = 1", "Logistic regression, C tuned", "Leave one site out"
+    for name, extra in (
+        ("Cortex", ()),
+        ("With --subcortical", (bench.data / "abide1/derivatives/tables/aseg_table.tsv",)),
+    ):
+        rows = []
+        for seed in range(3):
+            options = (*bench.abide, *extra, *(["--subcortical"] if extra else []), "--scope", "global", "--seed", seed)
+            summary = bench.summary("smri", bench.data / "abide1", output := f"abide-{len(extra)}-{seed}", *options)
+            plain = plain_logistic_regression(bench, predictions(bench.folder / output), [*bench.abide[1:], *extra])
+            rows.append([summary["auc"], *plain, summary["leave_one_site_out"]["auc"]])
+        yield name, *map(spread, np.transpose(rows))
+
+
+def abide2(bench):
+    folder = bench.data / "abide2-544"
+    files = ("--participants-file", *folder.glob("ABIDEII*.csv"), "--features-table", *folder.glob("raw*.csv"))
+    summary = bench.summary("smri", folder, "abide2", *files, "--scope", "global")
+    yield "ABIDE II", *(f"{key} {summary[key]}" for key in ("n", "n_features", "auc", "auc_ci", "baselines"))
+
+
+def smri_paper(bench):
+    options = ("--site-column", "paper_site", "--selectors", "all", "--classifiers", "all", "--as-published")
+    summary = bench.summary("smri", bench.data / "abide1", "smri-paper", *bench.abide, *options)
+    true, shuffled = summary["as_published"], summary["as_published"]["shuffled"]
+    unselected = max(one["balanced_accuracy"] for one in summary["candidates"] if one["selector"] == "none")
+    rows = {
+        site: (one, shuffled["sites"][site], summary["sites"][site]["local"]) for site, one in true["sites"].items()
+    }
+    rows["Global"] = true, shuffled, summary
+    rows["Global, no selection"] = (
+        true["without_selection"],
+        shuffled["without_selection"],
+        {"balanced_accuracy": unselected},
+    )
+    yield "Balanced accuracy", "As published", "Shuffled", "Nested"
+    for name, parts in rows.items():
+        yield name, *(f"{100 * part['balanced_accuracy']:.1f}" for part in parts)
+
+
+def _eyetrack(bench, root, name, *options):
+    return bench.summary("eyetrack", root, name, *bench.detectors, "--work-dir", bench.folder / "work", *options)
+
+
+def office(bench):
+    runs = [_eyetrack(bench, bench.data / "office", "office", "--seed", seed) for seed in (2, 1, 0)][::-1]
+    yield "Default", spread([one["auc"] for one in runs])
+    yield "Held-out scenes", spread([one["held_out_scenes"]["auc"] for one in runs])
+    for name in runs[0]["baselines"]:
+        yield name, spread([one["baselines"][name] for one in runs])
+
+
+def _oracle_auc(root, output):
+    ours = predictions(output)
+    return roc_auc_score(ours["is_case"], pd.read_json(root / "code/oracle.json", typ="series")[ours.index])
+
+
+def oracle(bench):
+    """Five studies of the paper's size, and for each model new children who watch a new film."""
+    rows = []
+    for seed in range(5):
+        root, new = bench.viewers(seed=seed), bench.viewers(replace(PAPER_FILM, seed=1), seed=seed + 10)
+        trained = _eyetrack(bench, root, f"oracle-{seed}")
+        applied = _eyetrack(bench, new, f"oracle-new-{seed}", "--model", bench.folder / f"oracle-{seed}/group/model")
+        best = _oracle_auc(root, bench.folder / f"oracle-{seed}"), _oracle_auc(new, bench.folder / f"oracle-new-{seed}")
+        rows.append([best[0], trained["auc"], best[1], applied["auc"], applied["balanced_accuracy"]])
+    names = ("Oracle", "Default", "Oracle, new stimulus", "--model, new stimulus", "Its balanced accuracy")
+    yield from zip(names, map(spread, np.transpose(rows)), strict=True)
+
+
+def eyetrack_paper(bench):
+    yield "Cohort", "Learner", "Selection", "Nested", "As published", "Shuffled"
+    for name, root in (("office", bench.data / "office"), ("oracle-0", bench.viewers())):
+        for learner in ("ann", "svm", "forest"):
+            for selection in ("none", "genetic", "relief"):
+                published = ["--as-published"] if learner == "ann" and selection != "relief" else []
+                summary = _eyetrack(
+                    bench, root, name, "--learner", learner, "--feature-selection", selection, *published
+                )
+                paper = [summary["as_published"], summary["as_published"]["shuffled"]] if published else []
+                yield name, learner, selection, *(f"{one['auc']:.3f}" for one in (summary, *paper))
+
+
+PARTS = {part.__name__: part for part in (abide, abide2, smri_paper, office, oracle, eyetrack_paper)}

@@ -1,0 +1,115 @@
+"""Timing, and the studies that several benchmarks share."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+import psutil
+
+from bids_asd.demo.gaze import Viewers
+from bids_asd.demo.study import add_feature_table, add_gaze, write_study
+from bids_asd.demo.video import Film
+
+PAPER_FILM = Film((1920, 1080), n_clips=9, clip_seconds=6, frame_rate=30)
+
+
+def timed(work, repeats=1):
+    """The shortest time of some repeats, and the result."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    megabytes: float
+    processors: float
+
+    def row(self, name):
+        return (
+            name,
+            f"{self.seconds:.1f} s" if self.seconds >= 1 else f"{self.seconds:.2f} s",
+            f"{self.megabytes:,.0f} MB",
+            f"{self.processors:.1f}",
+        )
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    real_data: Path | None
+    n_cpus: int = joblib.cpu_count()
+
+    class NoRealDataError(Exception):
+        pass
+
+    @property
+    def data(self):
+        if self.real_data is None:
+            raise self.NoRealDataError
+        return self.real_data
+
+    @property
+    def abide(self):
+        return "--features-table", *sorted(self.data.glob("abide1/derivatives/tables/?h.aparc_table_*.tsv"))
+
+    @property
+    def detectors(self):
+        return "--detector-dir", self.data / "detectors"
+
+    def fresh(self, name):
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        return self.folder / name
+
+    def command(self, program, *arguments):
+        """Runs an installed command. Memory is the peak of the resident memory of all its processes together."""
+        line = [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
+        peak, before, started = 0, os.times(), time.perf_counter()
+        with tempfile.TemporaryFile("w+") as log:
+            process = psutil.Popen(line, stdout=log, stderr=log)
+            while process.poll() is None:
+                with suppress(psutil.Error):
+                    peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
+                time.sleep(min(0.1, 0.005 + (time.perf_counter() - started) / 100))
+            log.seek(0)
+            if process.returncode:
+                raise subprocess.SubprocessError(log.read())
+        seconds, after = time.perf_counter() - started, os.times()
+        return Usage(seconds, peak / 1e6, (sum(after[2:4]) - sum(before[2:4])) / seconds)
+
+    def summary(self, app, root, name, *options):
+        self.command(f"bids-asd-{app}", root, self.folder / name, "group", "--skip-bids-validation", *options)
+        return json.loads((self.folder / name / "group/summary.json").read_text())
+
+    def brain_table(self, n, n_sites=12, seed=0):
+        """A synthetic study with the 544 features in a table: its folder, and the option that names the table."""
+        root = self.folder / f"brains-{n}-{seed}"
+        if not (root / "derivatives").exists():
+            add_feature_table(root, write_study(root, n // 2, n // 2, n_sites, seed), effect=0.5, seed=seed)
+        return root, ("--features-table", root / "derivatives/features.tsv")
+
+    def viewers(self, film=PAPER_FILM, scale=1, seed=0, pattern="geometric"):
+        """A synthetic study of 76 + 30 children, times `scale`. Its oracle's scores are in code/oracle.json."""
+        name = f"film-{film.size[0]}-{film.n_clips}-{film.seed}"
+        root, stimuli = self.folder / f"{name}-{scale}-{pattern}-{seed}", self.folder / name
+        if not (root / "code/oracle.json").exists():
+            people = write_study(root, round(76 * scale), round(30 * scale), 1, seed)
+            if stimuli.exists():
+                shutil.copytree(stimuli, root / "stimuli", dirs_exist_ok=True)
+            scores = add_gaze(root, people, film, Viewers(pattern=pattern), seed)
+            shutil.copytree(root / "stimuli", stimuli, dirs_exist_ok=True)
+            (root / "code").mkdir()
+            scores.to_json(root / "code/oracle.json")
+        return root

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from bids_asd.errors import DataError
+from bids_asd.smri.feature_tables import read_feature_tables
+
+CLEAN = "lh.aparc.area\tlh_insula_area\tlh_cuneus_thickness\tADOS\nsub-01\t2506.5\t1.928\t12\nsub-02\t1962\t2.5\t3\n"
+EXPECTED = {
+    "lh_cuneus_thickness": {("1", ""): 1.928, ("2", ""): 2.5},
+    "lh_insula_area": {("1", ""): 2506.5, ("2", ""): 1962},
+}
+VARIANTS = {
+    "clean": CLEAN,
+    "spaces": CLEAN.replace("\t", "  "),
+    "semicolons with decimal commas": CLEAN.replace("\t", ";").replace(".5", ",5").replace("1.9", "1,9"),
+    "thousands points": CLEAN.replace("\t", ";")
+    .replace("2506.5", "2.506,5")
+    .replace("1962", "1.962")
+    .replace("1.928", "1,928")
+    .replace(";2.5;", ";2,5;"),
+    "thousands commas": CLEAN.replace("2506", "2,506").replace("1962", "1,962"),
+    "upper case": CLEAN.upper(),
+    "ENIGMA's names": CLEAN.replace("lh_insula_area", "L_insula_surfavg").replace(
+        "lh_cuneus_thickness", "L_cuneus_thickavg"
+    ),
+    "title row": "Regional measures\n" + CLEAN,
+    "unnamed identifiers": CLEAN.replace("lh.aparc.area", ""),
+    "paths for identifiers": CLEAN.replace("sub-01", "/data/fs/sub-01/"),
+    "identifier not first": "ADOS,lh_insula_area,Subject,lh_cuneus_thickness\n1,2506.5,01,1.928\n2,1962,02,2.5\n",
+}
+
+
+def read(folder, *contents, subcortical=False):
+    paths = [folder / f"table{i}.tsv" for i in range(len(contents))]
+    for path, content in zip(paths, contents, strict=True):
+        path.write_text(content)
+    return read_feature_tables(paths, ["1", "2"], None, subcortical)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_reads_a_feature_table_as_saved(tmp_path, name):
+    tables = read(tmp_path, VARIANTS[name])
+    assert tables.values.to_dict() == EXPECTED
+    assert tables.ignored == ["ADOS"]
+
+
+def test_reads_tables_split_by_people_and_by_columns(tmp_path):
+    parts = (
+        "id,lh_insula_area\n1,2506.5\n",
+        "id,lh_insula_area\n02,1962\n",
+        "id,lh_cuneus_thickness\n2,2.5\n1,1.928\n",
+    )
+    assert read(tmp_path, *parts).values.to_dict() == EXPECTED
+
+
+def test_reads_zero_as_missing_except_for_curvature(tmp_path):
+    values = read(tmp_path, "id,lh_insula_area,lh_insula_meancurv\n1,0,0\n").values
+    np.testing.assert_array_equal(values, [[np.nan, 0]])
+
+
+def test_reads_aseg_volumes_only_when_asked(tmp_path):
+    aseg = "Measure:volume,Left-Thalamus-Proper,eTIV,lhSurfaceHoles,rhSurfaceHoles\n1,7444,1.5e6,11,18\n"
+    assert "lh_Thalamus_volume" not in read(tmp_path, CLEAN, aseg).values
+    first = read(tmp_path, CLEAN, aseg, subcortical=True).values.iloc[0]
+    assert (first["lh_Thalamus_volume"], first["euler"], len(first)) == (7444, -27, 4)
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ([CLEAN + "sub-01\t1\t1\t1\n"], "more than one value"),
+        ([CLEAN, CLEAN.replace("1962", "1963")], "more than one value"),
+        ([CLEAN.replace("1962", "big")], "'big' in column lh_insula_area"),
+        (["id,a,b\n1,2,3\n"], "no column named"),
+        ([CLEAN, "rh.aparc.DKTatlas.area,rh_insula_area\n1,5\n"], "dk and dkt"),
+        (["id,area_linsula_medM2080,lh_insula_area_upper\n1,2,3\n"], "IQR and P80-P20"),
+        ([CLEAN.replace("sub-02", "")], "no identifier"),
+    ],
+)
+def test_refuses_an_ambiguous_feature_table(tmp_path, contents, message):
+    with pytest.raises(DataError, match=message):
+        read(tmp_path, *contents)

@@ -1,0 +1,210 @@
+"""The participant level with a stand-in for recon-all."""
+
+import gzip
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+
+import nibabel
+import numpy as np
+import pytest
+
+from tests.support import PROJECT, call, run, snapshot, start, tsv, write_json
+
+
+def write_t1w(root, name, shape=(8, 8, 8), size=1.0, seed=0):
+    folders = [part for part in name.split("_") if part.startswith(("sub-", "ses-"))]
+    path = root.joinpath(*folders, "anat", f"{name}_T1w.nii.gz")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data = np.random.default_rng([seed, *name.encode()]).integers(255, size=shape, dtype=np.uint8)
+    path.write_bytes(gzip.compress(nibabel.Nifti1Image(data, np.diag([size] * 3 + [1])).to_bytes(), mtime=0))
+    return path
+
+
+class Lab:
+    def __init__(self, folder):
+        # recon-all would stop at either the space or the "-version".
+        self.root, self.output = folder / "ds-version2 $(x)", folder / "out"
+        self.home = shutil.copytree(PROJECT / "tests/stand_in", folder / "freesurfer")
+        self.subjects = self.output / "sourcedata/freesurfer"
+        (self.home / "license.txt").write_text("a licence")
+        write_t1w(self.root, "sub-01")
+        self.plan({})
+
+    def plan(self, behaviour):
+        write_json(self.home / "plan.json", behaviour)
+
+    def run(self, *options):
+        return call("smri", self.root, self.output, "participant", *options)
+
+    def calls(self):
+        log = self.home / "calls.jsonl"
+        return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+    def tables(self):
+        return sorted(path.name.split("_desc")[0] for path in self.output.glob("sub-*/**/*_desc-dk_morph.tsv"))
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setenv("FREESURFER_HOME", str(tmp_path / "freesurfer"))
+    monkeypatch.delenv("FS_LICENSE", raising=False)
+    return Lab(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    ["stable-pub-v6.0.1-f53a55a", "linux-ubuntu22_x86_64-7.4.1-20230614", "linux-ubuntu22_x86_64-8.1.0-20250719"],
+)
+def test_reconstructs_once_under_each_version(lab, monkeypatch, stamp):
+    monkeypatch.setenv("DEBUG", "1")
+    (lab.home / "build-stamp.txt").write_text(f"freesurfer-{stamp}")
+    assert lab.run() == 0
+    (lab.home / "license.txt").unlink()
+    assert lab.run() == 0
+    (only,) = lab.calls()
+    assert "DEBUG" not in only["environment"]
+    assert len(tsv(lab.output / "sub-01/anat/sub-01_desc-dk_morph.tsv").dropna()) == 272
+    assert json.loads((lab.output / "sub-01/anat/sub-01_desc-dk_morph.json").read_text())["FreeSurferVersion"] in stamp
+
+
+def test_several_images_sessions_and_a_wide_field_of_view(lab):
+    for name in ("sub-02_ses-a_run-1", "sub-02_ses-a_run-2", "sub-02_ses-a_part-phase"):
+        write_t1w(lab.root, name)
+    write_t1w(lab.root, "sub-02_ses-b", (289, 4, 4))
+    run("bids-asd-smri", lab.root, lab.output, "participant", "--n-cpus", 2, "--nipype-plugin", "MultiProc")
+    calls = {one["subject"]: one["arguments"] for one in lab.calls()}
+    assert lab.tables() == sorted(calls) == ["sub-01", "sub-02_ses-a", "sub-02_ses-b"]
+    assert calls["sub-02_ses-a"].count("-i") == 2
+    assert ["-cw256" in calls[name] for name in sorted(calls)] == [False, False, True]
+    assert all(arguments[-2:] == ["-openmp", "1"] for arguments in calls.values())
+
+
+def test_a_lone_job_gets_all_the_threads_and_the_licence_from_the_flag(lab, tmp_path):
+    (tmp_path / "mine.txt").write_text("my licence")
+    run("bids-asd-smri", lab.root, lab.output, "participant", "--n-cpus", 3, "--license_file", "mine.txt", cwd=tmp_path)
+    (only,) = lab.calls()
+    assert only["arguments"][-2:] == ["-openmp", "3"] and only["environment"]["FS_LICENSE"] == str(
+        tmp_path / "mine.txt"
+    )
+    assert not any(b"my licence" in content for content in snapshot(lab.output).values())
+
+
+def test_refuses_to_start_without_a_licence(lab, capsys):
+    assert lab.run("--fs-license-file", "/absent/license.txt") == 66
+    assert "mounted" in capsys.readouterr().err
+    (lab.home / "license.txt").unlink()
+    assert lab.run() == 66
+    assert "--fs-license-file" in capsys.readouterr().err and not lab.calls()
+
+
+@pytest.mark.parametrize("behaviour", ["fail", "die", "die-early"])
+def test_a_failure_stops_nobody_else_and_is_resumed_with_nothing_deleted(lab, behaviour):
+    write_t1w(lab.root, "sub-02")
+    lab.plan({"sub-01": behaviour})
+    assert lab.run() == 1
+    assert lab.tables() == ["sub-02"]
+    (lab.subjects / "sub-01/my-edits.txt").write_text("precious")
+    lab.plan({})
+    assert lab.run() == 0
+    assert lab.tables() == ["sub-01", "sub-02"] and len(lab.calls()) == 3
+    assert ("-i" in lab.calls()[-1]["arguments"]) == (behaviour == "die-early")
+    assert [path.read_text() for path in lab.subjects.rglob("my-edits.txt")] == ["precious"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "age", "code"), [("alive", 0, 75), ("dead", 0, 0), ("elsewhere", 600, 75), ("elsewhere", 30_000, 0)]
+)
+def test_a_live_lock_is_respected_and_a_dead_one_recovered(lab, owner, age, code):
+    lab.plan({"sub-01": "fail"})
+    assert lab.run() == 1
+    lab.plan({})
+    finished = subprocess.Popen(["true"])
+    finished.wait()
+    host = "another-node" if owner == "elsewhere" else socket.gethostname()
+    scripts = lab.subjects / "sub-01/scripts"
+    (scripts / "IsRunning.lh+rh").write_text(
+        f"HOST {host}\nPROCESSID {os.getpid() if owner == 'alive' else finished.pid}\n"
+    )
+    for path in scripts.iterdir():
+        os.utime(path, (time.time() - age,) * 2)
+    assert lab.run() == code
+    assert len(lab.calls()) == (2 if code == 0 else 1)
+
+
+def test_a_supplied_folder_is_never_written_to(lab, tmp_path):
+    write_t1w(lab.root, "sub-02")
+    lab.plan({"sub-02": "fail"})
+    lab.run()
+    supplied = lab.subjects.rename(tmp_path / "supplied")
+    before = snapshot(supplied)
+    lab.plan({})
+    assert lab.run("--fs-subjects-dir", supplied) == 0
+    assert snapshot(supplied) == before
+    assert [path.name for path in lab.subjects.glob("sub-*")] == ["sub-02"]
+
+
+def test_a_changed_image_is_reconstructed_again(lab):
+    lab.run()
+    first = (lab.output / "sub-01/anat/sub-01_desc-dk_morph.tsv").read_text()
+    write_t1w(lab.root, "sub-01")
+    assert lab.run() == 0 and len(lab.calls()) == 1
+    write_t1w(lab.root, "sub-01", seed=1)
+    assert lab.run() == 0 and len(lab.calls()) == 2
+    assert (lab.output / "sub-01/anat/sub-01_desc-dk_morph.tsv").read_text() != first
+    assert len(list(lab.subjects.glob("superseded/sub-01_*/surf/lh.area"))) == 1
+
+
+def test_refuses_unusable_images_together_and_does_the_rest(lab, capsys, tmp_path):
+    write_t1w(lab.root, "sub-02_acq-fine")
+    write_t1w(lab.root, "sub-02_acq-coarse", size=1.2)
+    write_t1w(lab.root, "sub-03", (8, 8, 8, 2))
+    cut = write_t1w(lab.root, "sub-04", (30, 30, 30))
+    cut.write_bytes(cut.read_bytes()[:9000])
+    assert lab.run() == 65
+    log = capsys.readouterr().err
+    assert all(
+        log.index(cause) < log.index("Running recon-all") for cause in ("--bids-filter-file", "3D", "not a readable")
+    )
+    write_json(tmp_path / "filter.json", {"t1w": {"acquisition": "fine"}})
+    assert lab.run("--participant-label", "02", "--bids-filter-file", tmp_path / "filter.json") == 0
+    assert lab.tables() == ["sub-01", "sub-02"]
+
+
+def test_sixteen_jobs_some_killed_give_the_same_tables_as_one(lab, tmp_path):
+    labels = [f"{number:02}" for number in range(1, 17)]
+    for label in labels:
+        write_t1w(lab.root, f"sub-{label}")
+    assert call("smri", lab.root, tmp_path / "alone", "participant") == 0
+    (lab.home / "calls.jsonl").unlink()
+    rng = np.random.default_rng(0)
+    victims = rng.choice(labels, 6, replace=False).tolist()
+    lab.plan({f"sub-{label}": 600 for label in victims})
+
+    def submit(label):
+        return start(
+            "bids-asd-smri", lab.root, lab.output, "participant", "--participant-label", label, start_new_session=True
+        )
+
+    jobs = {label: submit(label) for label in labels}
+    for number, label in enumerate(victims):
+        # Two die at a random moment of starting up, and the others inside recon-all.
+        deadline = time.monotonic() + (rng.uniform(0, 4) if number < 2 else 300)
+        while time.monotonic() < deadline and not (lab.subjects / f"sub-{label}/surf/lh.area").exists():
+            time.sleep(0.05)
+        os.killpg(jobs[label].pid, 9)
+    outputs = {label: job.communicate()[0] for label, job in jobs.items()}
+    assert [label for label, job in jobs.items() if job.returncode] == sorted(victims), outputs
+    lab.plan({})
+    for job in [submit(label) for label in victims]:
+        output = job.communicate()[0]
+        assert job.returncode == 0, output
+
+    def tables(output):
+        return {path.name: path.read_bytes() for path in output.glob("sub-*/anat/*.tsv")}
+
+    assert len(tables(lab.output)) == 16 and tables(lab.output) == tables(tmp_path / "alone")
+    assert json.loads((lab.output / "dataset_description.json").read_text())["DatasetType"] == "derivative"

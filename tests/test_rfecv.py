@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+import sklearn.feature_selection
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import check_estimator
+
+from bids_asd.learning.newton import fit_linear
+from bids_asd.smri import RFECV
+
+CONVERGED = {
+    "lg2": LogisticRegression(solver="newton-cholesky", tol=1e-10),
+    "lsvm": LinearSVC(dual=False, tol=1e-12, max_iter=100_000),
+    "lg1": LogisticRegression(l1_ratio=1, solver="saga", tol=1e-9, max_iter=100_000, random_state=0),
+}
+
+
+def planted(n, n_features, seed=0, effect=0.8):
+    rng = np.random.default_rng(seed)
+    is_case = np.arange(n) % 5 < 2
+    values = rng.normal(size=(n, n_features)) + 0.4 * rng.normal(size=(n, 1))
+    values[:, :4] += effect * is_case[:, None]
+    return (values - values.min(axis=0)) / np.ptp(values, axis=0), is_case
+
+
+@pytest.mark.parametrize("ranker", CONVERGED)
+@pytest.mark.parametrize("shape", [(120, 45), (30, 70)], ids=["tall", "wide"])
+def test_linear_rankers_agree_with_a_converged_scikit_learn(ranker, shape):
+    values, is_case = planted(*shape)
+    # Wider than 0-1, so that the L1 fit keeps a fair number of features.
+    values, folds = 3 * (values - 0.5), StratifiedKFold(3)
+    ours = RFECV(ranker, cv=folds).fit(values, is_case)
+    theirs = sklearn.feature_selection.RFECV(CONVERGED[ranker], cv=folds, scoring="balanced_accuracy").fit(
+        values, is_case
+    )
+    np.testing.assert_array_equal(ours.ranking_, theirs.ranking_)
+    np.testing.assert_array_equal(ours.support_, theirs.support_)
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+@given(st.integers(0, 10**6), st.integers(12, 60), st.integers(1, 60), st.sampled_from([0.01, 1, 30]), st.booleans())
+def test_a_weighted_fit_is_the_optimum(seed, n, n_features, scale, hinge):
+    values, is_case = planted(n, n_features, seed)
+    values, weights = values * scale, np.random.default_rng(seed).uniform(0.1, 3, n)
+    (ours,) = fit_linear(values, is_case, weights[None], "squared_hinge" if hinge else "logistic", tolerance=1e-9)
+    theirs = sklearn.clone(CONVERGED["lsvm" if hinge else "lg2"]).fit(values, is_case, weights)
+    np.testing.assert_allclose(ours(values), theirs.decision_function(values), atol=1e-3)
+
+
+def test_the_forest_recovers_planted_features():
+    values, is_case = planted(150, 30, effect=1.5)
+    selector = RFECV("rf", cv=2).fit(values, is_case)
+    assert selector.support_[:4].sum() >= 3 and selector.cv_results_["mean_test_score"][3] > 0.75
+
+
+@pytest.mark.parametrize("ranker", ["lg1", "lg2", "lsvm", "rf"])
+def test_constant_duplicated_and_unscaled_columns_do_no_harm(ranker):
+    values, is_case = planted(60, 8, effect=3)
+    awkward = np.column_stack([np.ones(60), 1e4 * values[:, 5], values[:, 0], values])
+    scores = RFECV(ranker, cv=3).fit(awkward, np.where(is_case, "ASD", "TD")).cv_results_["mean_test_score"]
+    assert np.isfinite(scores).all() and scores.max() > 0.85
+
+
+def test_passes_scikit_learns_estimator_checks():
+    results = check_estimator(RFECV(cv=2), on_fail=None, on_skip=None)
+    assert [result["check_name"] for result in results if result["status"] == "failed"] == []

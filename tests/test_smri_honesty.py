@@ -1,0 +1,108 @@
+"""Nested evaluation finds nothing where there is nothing."""
+
+import numpy as np
+import pytest
+
+from bids_asd.dataset.fingerprints import fingerprint
+from bids_asd.evaluation.folds import splits
+from bids_asd.evaluation.intervals import auc_interval
+from bids_asd.evaluation.metrics import auc
+from bids_asd.evaluation.nested import outer_folds
+from bids_asd.evaluation.permutations import shuffle_labels
+from bids_asd.parallel import Workers
+from bids_asd.settings import SmriSettings
+from bids_asd.smri.adjustment import Observations
+from bids_asd.smri.evaluation import evaluate, score_anew
+from bids_asd.smri.published import as_published
+from bids_asd.smri.search import Search
+from tests.support import assert_at_chance, cohort_of
+
+
+def observed(values, cohort, rng):
+    n = len(cohort)
+    covariates = {"age": rng.uniform(6, 30, n), "sex": rng.choice(["male", "female"], n)}
+    return Observations(values + 10, cohort.site, rng.normal(10, 1, n), covariates)
+
+
+def search(n_features, classifiers=("lr",), seed=0):
+    return Search(("lg2",), classifiers, np.arange(n_features) % 2 * 1.0, seed=seed)
+
+
+def folds_of(cohort, n_folds, seed):
+    return outer_folds(cohort, SmriSettings(None, None, "group", folds=n_folds, seed=seed))
+
+
+def test_pure_noise_scores_at_chance_globally_and_per_site():
+    areas = {"global": [], "a": [], "b": []}
+    for seed in range(16):
+        rng, cohort = np.random.default_rng(seed), cohort_of(np.arange(48) % 2, np.repeat(["a", "b"], 24))
+        people = observed(rng.normal(size=(48, 30)), cohort, rng)
+        results = evaluate(people, cohort, folds_of(cohort, 3, seed), search(30, seed=seed), "both", Workers())[0]
+        for scope, result in results.items():
+            areas[scope].append(auc(cohort[result.rows], result.score))
+    for own in areas.values():
+        assert_at_chance(own)
+
+
+def test_shuffled_labels_score_at_chance_where_true_ones_do_not():
+    rng, cohort = np.random.default_rng(0), cohort_of(np.arange(60) % 2, np.arange(60) % 3)
+    people = observed(rng.normal(size=(60, 8)) + cohort.is_case[:, None], cohort, rng)
+    cohorts = [cohort, *(shuffle_labels(cohort, rng) for _ in range(20))]
+    true, *shuffled = (auc(one, score_anew(people, search(8), "global", one, folds_of(one, 3, 0))) for one in cohorts)
+    assert true > 0.85
+    assert_at_chance(shuffled)
+
+
+def test_a_site_cannot_stand_in_for_the_diagnosis():
+    areas = []
+    for seed in range(14):
+        rng, site = np.random.default_rng(seed), np.repeat([0, 1], 40)
+        cohort = cohort_of((np.arange(80) % 5 == 0) ^ (site == 0), site)
+        values = np.vstack(
+            [rng.normal(size=(40, 6)) @ rng.normal(size=(6, 6)) * scale + rng.normal(size=6) for scale in (0.3, 1)]
+        )
+        everything = search(6, ("rbf", "gnb"), seed)
+        areas.append(
+            auc(
+                cohort,
+                score_anew(observed(values, cohort, rng), everything, "global", cohort, folds_of(cohort, 2, seed)),
+            )
+        )
+    assert_at_chance(areas)
+
+
+def test_intervals_cover_chance_in_at_least_90_percent_of_200_null_cohorts():
+    covered = []
+    for seed in range(200):
+        rng, cohort = np.random.default_rng(seed), cohort_of(np.arange(60) % 2, np.arange(60) % 3 == 0)
+        people = Observations(rng.normal(size=(60, 10)), cohort.site, np.ones(60), {})
+        plain = Search((), ("lr",), np.zeros(10), seed=seed)
+        low, high = auc_interval(cohort, score_anew(people, plain, "global", cohort, folds_of(cohort, 5, seed)))
+        covered.append(low <= 0.5 <= high)
+    assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.parametrize("scope", ["global", "a"])
+def test_a_test_folds_labels_change_nothing_that_was_learned_for_it(scope):
+    rng, cohort = np.random.default_rng(0), cohort_of(np.arange(60) % 2, np.repeat(["a", "b"], 30))
+    people = observed(rng.normal(size=(60, 12)) + cohort.is_case[:, None], cohort, rng)
+    folds = folds_of(cohort, 3, 0)
+    flipped = cohort.is_case.copy()
+    flipped[next(splits(folds[0]))[1]] ^= True
+    true, changed = (
+        evaluate(people, labels, folds, search(12, ("lr", "gnb")), "both", Workers())[0][scope].folds
+        for labels in (cohort, cohort.relabelled(flipped))
+    )
+
+    def learned(fold):
+        return fingerprint(fold.chosen, list(fold.scores.values()), fold.selections, fold.explanations)
+
+    assert learned(true[0]) == learned(changed[0])
+    assert learned(true[1]) != learned(changed[1])
+
+
+def test_the_papers_order_finds_accuracy_in_noise():
+    rng, cohort = np.random.default_rng(0), cohort_of(np.arange(120) % 2, np.repeat(list("abcd"), 30))
+    people = observed(rng.normal(size=(120, 150)), cohort, rng)
+    result = as_published(people, cohort, shuffle_labels(cohort, rng), search(150), Workers())
+    assert min(result["mean_site_balanced_accuracy"], result["shuffled"]["mean_site_balanced_accuracy"]) > 0.75
