@@ -103,6 +103,15 @@ def test_training_people_are_never_a_test_and_the_training_run_is_kept(study, ey
     assert summary_of(output, "group-applied")["n"] == 0 and snapshot(output / "group") == before
 
 
+def test_a_training_person_is_no_test_on_another_task_either(study, eyetrack_output, tmp_path):
+    root = new_people(tmp_path / "new", n=2)
+    shutil.copy(next(study.glob("sub-030/beh/*.tsv.gz")), root / "sub-002/beh/sub-002_task-old_physio.tsv.gz")
+    assert (
+        call("eyetrack", root, tmp_path / "out", "group", "--model", eyetrack_output / "group", "--task", "split") == 0
+    )
+    assert list(exclusions_of(tmp_path / "out")) == ["sub-002"]
+
+
 def test_refuses_a_new_stimulus_without_the_layout_that_the_model_needs(eyetrack_output, tmp_path, capsys):
     root = new_people(tmp_path / "new", n=1)
     (root / "stimuli/split0.json").unlink()

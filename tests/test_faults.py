@@ -120,7 +120,7 @@ def test_refuses_a_second_job_on_the_same_analysis(analysis):
         assert call("smri", *analysis) == 75
 
 
-@pytest.mark.parametrize("output", ["bids", "bids/results", ".", "link", "file/below", "other"])
+@pytest.mark.parametrize("output", ["bids", "bids/results", "link", "file/below", "other"])
 def test_refuses_an_output_folder_that_is_not_ours(analysis, tmp_path, output):
     (tmp_path / "link").symlink_to("bids")
     (tmp_path / "file").write_text("x")
@@ -128,6 +128,12 @@ def test_refuses_an_output_folder_that_is_not_ours(analysis, tmp_path, output):
     before = snapshot(tmp_path)
     assert call("smri", analysis[0], tmp_path / output, *analysis[2:]) == 73
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("output", ["bids/derivatives/smri", "."], ids=["in derivatives", "around the dataset"])
+def test_reads_a_dataset_near_its_output(analysis, tmp_path, output):
+    assert call("smri", analysis[0], tmp_path / output, *analysis[2:], "--work-dir", tmp_path) == 0
+    assert len(predictions_of(tmp_path / output)) == 30
 
 
 def test_users_text_never_becomes_a_formula(analysis, tmp_path):

@@ -8,7 +8,7 @@ from nibabel.freesurfer import read_annot, read_morph_data
 from sklearn.metrics import roc_auc_score
 
 from bids_asd.dataset.validator import validate
-from bids_asd.demo.brains import PLANTED
+from bids_asd.demo.brains import PLANTED, write_reconstruction
 from bids_asd.demo.study import add_brains, write_study
 from tests.support import QUICK, call, exclusions_of, predictions_of, run, summary_of, table_study, tsv, write_json
 
@@ -168,7 +168,7 @@ def brains(tmp_path):
 
 def test_takes_the_first_session_with_its_age(brains, tmp_path):
     subjects = brains / "derivatives/freesurfer"
-    shutil.copytree(subjects / "sub-001", subjects / "sub-001_ses-post")
+    write_reconstruction(subjects / "sub-001_ses-post", np.ones((68, 4)), np.random.default_rng(0))
     (subjects / "sub-001").rename(subjects / "sub-001_ses-pre")
     (brains / "sub-001/sub-001_sessions.tsv").write_text("session_id\tage\nses-post\t77\nses-pre\t66\n")
     assert call("smri", brains, tmp_path / "out", "group", *QUICK) == 0
@@ -179,6 +179,9 @@ def test_takes_the_first_session_with_its_age(brains, tmp_path):
         == 0
     )
     assert (tmp_path / "out/sub-001/ses-post/anat/sub-001_ses-post_desc-dk_morph.tsv").exists()
+    applied = ("--model", tmp_path / "out/group/model", "--session-label", "post")
+    assert call("smri", brains, tmp_path / "later", "group", *applied) == 0
+    assert "training set" in exclusions_of(tmp_path / "later")["sub-001"]
 
 
 def test_dkt_works_and_is_never_pooled_with_dk(brains, tmp_path, capsys):

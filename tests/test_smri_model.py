@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bids_asd.demo.study import add_brains, write_study
@@ -64,6 +65,14 @@ def test_training_people_are_recognised_under_any_name_and_the_training_run_is_k
         == ["in the model's training set, so not a test of it"] * 120
     )
     assert before.items() <= snapshot(tmp_path / "out").items()
+
+
+def test_a_training_person_is_no_test_in_another_session_either(trained, tmp_path):
+    table = table_study(tmp_path / "new", 2, seed=6)
+    earlier = tsv(trained / "bids/derivatives/features.tsv", 0).loc[["sub-003"]].assign(session_id="ses-1")
+    edit(table, lambda features: pd.concat([features.assign(session_id="ses-2"), earlier]))
+    assert apply(trained, tmp_path / "new", "--session-label", "2") == 0
+    assert list(exclusions_of(tmp_path / "out")) == ["sub-003"]
 
 
 def test_the_model_holds_no_identifier_and_no_row(trained):

@@ -42,8 +42,7 @@ def prepare_output(settings: Settings) -> None:
     """Claim the output folder for this app, or refuse one that belongs to something else."""
     root, source = settings.output_dir.resolve(), settings.bids_dir.resolve()
     for name, folder in (("output", root), ("work", settings.work.resolve())):
-        inside = folder.is_relative_to(source) and not folder.is_relative_to(source / "derivatives")
-        if inside or source.is_relative_to(folder):
+        if folder.is_relative_to(source) and not folder.is_relative_to(source / "derivatives"):
             raise OutputError(
                 f"The {name} folder {folder} would mix with the input dataset. Choose one outside it, "
                 f"or {source / 'derivatives' / settings.app}."
@@ -75,9 +74,11 @@ def prepare_output(settings: Settings) -> None:
 
 def _cells(values: Any) -> list[str]:
     values = np.asarray(values) if hasattr(values, "dtype") else np.array(values, dtype=object)
-    if values.dtype.kind in "iub":
-        return list(map(str, values.astype(int).tolist()))
-    return [_cell(value) for value in values.tolist()]
+    if values.dtype == object or len(values) < 1000:
+        return [_cell(value) for value in values.tolist()]
+    # A fixation map has many rows and few distinct values.
+    distinct, index = np.unique(values, return_inverse=True)
+    return np.array([_cell(value) for value in distinct.tolist()], dtype=object)[index].tolist()
 
 
 def _cell(value: Any) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,17 +33,19 @@ class TrainingSet:
     hashes: list[str]
 
     @classmethod
-    def of(cls, digests: Iterable[str]) -> "TrainingSet":
+    def of(cls, digests: Mapping[str, Iterable[str]]) -> "TrainingSet":
         # The salt comes from the whole cohort: unique to the model, and the same in a rerun.
-        ordered = sorted(digests)
+        ordered = sorted(digest for own in digests.values() for digest in own)
         salt = fingerprint(ordered)
         return cls(salt, sorted(cls(salt, []).hash(digest) for digest in ordered))
 
     def hash(self, digest: str) -> str:
         return hashlib.sha256(f"{self.salt}{digest}".encode()).hexdigest()[:24]
 
-    def __contains__(self, digest: str) -> bool:
-        return self.hash(digest) in self.hashes
+    def recognise(self, digests: Mapping[str, Iterable[str]]) -> list[str]:
+        """The people of whom any piece of data was there in training."""
+        known = set(self.hashes)
+        return [person for person, own in digests.items() if not known.isdisjoint(map(self.hash, own))]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from joblib import Parallel, delayed
 
 from bids_asd.errors import listing
 from bids_asd.progress import log
@@ -41,9 +44,11 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
     return {"status": status, "findings": [findings[key] for key in sorted(findings) if key[0] != "ignore"]}
 
 
-def validate_input(settings: Settings) -> dict[str, Any]:
+def validate_input(settings: Settings, meanwhile: Callable[[], object] = lambda: None) -> dict[str, Any]:
+    """`meanwhile` is work for a second processor, or for afterwards."""
     if settings.skip_bids_validation:
         return {"status": "Validation was skipped.", "findings": []}
-    result = validate(settings.bids_dir, settings.work)
+    work = delayed(validate)(settings.bids_dir, settings.work), delayed(meanwhile)()
+    result, _ = Parallel(min(2, settings.n_cpus), "threading")(work)
     log.info(result["status"])
     return result

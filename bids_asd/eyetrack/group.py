@@ -1,6 +1,7 @@
 """The eyetrack group level: fixation maps to attention models, votes and a cross-validated result."""
 
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
     if analysis.is_current():
         return
     with analysis.staging() as outputs:
-        validation = validate_input(settings)
+        needs_tensorflow = settings.learner == "ann" and not settings.dask_scheduler
+        validation = validate_input(settings, lambda: needs_tensorflow and import_module("bids_asd.eyetrack.network"))
         viewing, cohort = study.view(settings.motion_threshold), _cohort(study)
         log.info(
             "Analysing %d people, %d frame groups and %d features",
@@ -102,7 +104,7 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
             (result.final.rule, summary["auc"]),
             (result.final_scene_rule, summary["held_out_scenes"]["auc"]) if result.final_scene_rule else None,
             roster.group_names(),
-            TrainingSet.of(digest for own in study.digests().values() for digest in own),
+            TrainingSet.of(study.all_digests()),
         )
         card = model_card(roster, summary) | group_report.describe_model(model)
         save_model(outputs.group / "model", settings.app, model, card)

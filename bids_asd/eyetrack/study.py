@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bids_asd.arrays import Array
+from bids_asd.dataset.fingerprints import file_digest
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import Roster
@@ -74,6 +75,16 @@ class Study:
 
     def digests(self) -> dict[str, list[str]]:
         return {person: [d for run in own for d in run.sidecar["GazeDigests"]] for person, own in self.included.items()}
+
+    def all_digests(self) -> dict[str, list[str]]:
+        """With the recordings of other tasks and sessions too, by which a model knows a person whatever is selected."""
+        digests = self.digests()
+        for person, own in digests.items():
+            for suffix in ("physio", "eyetrack"):
+                paths = (self.settings.bids_dir / person).rglob(f"*_{suffix}.tsv*")
+                # Placeholders are the same for everybody.
+                own += [file_digest(path) for path in paths if path.is_file() and path.stat().st_size > 1000]
+        return digests
 
     def state(self) -> tuple[object, ...]:
         """Everything here that shows in the results."""

@@ -46,8 +46,7 @@ def read_study(settings: EyetrackSettings, dataset: Dataset, model: EyetrackMode
         raise DataError(f"The model was trained with {listing(skipped)}. Take them out of --skip-features.")
     study = Study.read(settings, dataset, model.features, columns=())
     study.roster.require_same_groups(model.groups)
-    seen = [person for person, own in study.digests().items() if any(digest in model.training_set for digest in own)]
-    study.roster.exclude(dict.fromkeys(seen, IN_TRAINING_SET))
+    study.roster.exclude(dict.fromkeys(model.training_set.recognise(study.all_digests()), IN_TRAINING_SET))
     if set(model.features) & set(LAYOUT_FEATURES) and (bare := study.without_layout()):
         raise DataError(
             "The model uses the biological and geometric parts of each scene, which are not given for "

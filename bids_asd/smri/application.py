@@ -8,7 +8,8 @@ from bids_asd.dataset.model_store import SavedModel
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import SITE_REFERENCE, Roster
 from bids_asd.settings import SmriSettings
-from bids_asd.smri.brains import Brains, gather
+from bids_asd.smri.brains import Brains
+from bids_asd.smri.gathering import gather
 from bids_asd.smri.personal import write_people
 from bids_asd.smri.trained import Applied, align_sites, apply_model, select_people
 

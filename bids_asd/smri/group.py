@@ -29,9 +29,10 @@ from bids_asd.smri import evaluation, group_report
 from bids_asd.smri.adjustment import Observations, growth_exponents
 from bids_asd.smri.application import apply_saved
 from bids_asd.smri.atlas import build_atlases
-from bids_asd.smri.brains import Brains, gather
+from bids_asd.smri.brains import Brains
 from bids_asd.smri.evaluation import GLOBAL, MIN_PER_CLASS, ScopeResult
 from bids_asd.smri.feature_tables import read_feature_tables
+from bids_asd.smri.gathering import gather
 from bids_asd.smri.growth import GrowthCurve, read_growth_curve, require_coverage
 from bids_asd.smri.personal import write_people
 from bids_asd.smri.published import as_published
@@ -59,7 +60,7 @@ def run(settings: SmriSettings) -> None:
 def _train(settings: SmriSettings, dataset: Dataset) -> None:
     roster, brains, growth_curve = _read_inputs(settings, dataset)
     digests = brains.digests(list(roster.people.index), brains.features)
-    cohort = Cohort.of(roster.people, {person: [digest] for person, digest in digests.items()})
+    cohort = Cohort.of(roster.people, digests)
     require_enough(cohort, roster.describe_losses())
     people = Observations.of(brains, roster.people, brains.features)
     search = Search(
@@ -69,7 +70,9 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
         growth_curve,
         settings.seed,
     )
-    analysis = Analysis(settings, roster.state(), people, search, brains.details.to_json(), brains.ignored_columns)
+    analysis = Analysis(
+        settings, roster.state(), digests, people, search, brains.details.to_json(), brains.ignored_columns
+    )
     if analysis.is_current():
         return
     log.info("Analysing %d people and %d features", len(cohort), len(brains.features))
@@ -106,7 +109,7 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
             list(people.covariates),
             {scope: result.final.model for scope, result in results.items()},
             roster.group_names(),
-            TrainingSet.of(digests.values()),
+            TrainingSet.of(digests),
         )
         card = model_card(roster, summary) | group_report.describe_model(model)
         save_model(outputs.group / "model", settings.app, model, card)

@@ -72,6 +72,7 @@ def _reconstruct(settings: SmriSettings, dataset: Dataset, problems: Problems) -
     problems.errors += map(DataError, misnamed.values())
     labels = [label for label in labels if label not in misnamed]
     found = {scan: folders for label in labels for scan, folders in reconstructions.of(label).items()}
+    found = {scan: folders for scan, folders in found.items() if dataset.has_session(scan.session)}
     images = find_images(dataset, [label for label in labels if label in with_folder])
     # One reconstruction that was supplied for a whole person stands for all of their sessions.
     scans = [*found, *(scan for scan in images if scan not in found and Scan(scan.label, None) not in found)]

@@ -124,7 +124,7 @@ class Reconstructions:
             if session is None and len(sessions) == 1:
                 session = sessions[0]
             # Beside sessions' own folders, one without a session is a longitudinal template.
-            if (session or not by_session) and self._dataset.has_session(session):
+            if session or not by_session:
                 scans[Scan(label, session)].append(place / name)
         return scans
 

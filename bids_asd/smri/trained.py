@@ -78,7 +78,7 @@ def select_people(model: SmriModel, roster: Roster, brains: Brains) -> None:
         raise DataError(f"The model adjusts for {listing(absent)}, which the participants table lacks. Add it.")
     brains.exclude_incomplete(roster, model.features)
     digests = brains.digests(list(roster.people.index), model.features)
-    roster.exclude({person: IN_TRAINING_SET for person, digest in digests.items() if digest in model.training_set})
+    roster.exclude(dict.fromkeys(model.training_set.recognise(digests), IN_TRAINING_SET))
     roster.exclude_incomplete(model.columns)
 
 
@@ -86,7 +86,9 @@ def _observe(model: SmriModel, brains: Brains, people: pd.DataFrame) -> Observat
     """With each site that the model knows spelt as the model spells it."""
     adjustment = next(iter(model.models.values())).adjustment
     for column in model.columns:
-        if len(people) and (people[column].dtype.kind == "f") != (column in adjustment.ranges_):
+        trained = adjustment.levels_.get(column) or []
+        recoded = column == "sex" and {level.isdecimal() for level in (*trained, *people[column])} == {True, False}
+        if len(people) and (recoded or (people[column].dtype.kind == "f") != (column in adjustment.ranges_)):
             raise DataError(f"The column {column.lstrip('+')} is not coded as it was in training. Use the same coding.")
     observed = Observations.of(brains, people[[*model.columns, *({"site"} & set(people))]], model.features)
     spelling = {site.casefold(): site for one in model.models.values() for site in _known_sites(one)}

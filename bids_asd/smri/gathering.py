@@ -1,0 +1,148 @@
+"""Gathers one row of features a person, from reconstructions or from tables."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bids_asd.dataset.identifiers import match, participant_id
+from bids_asd.dataset.layout import Dataset, label_problem
+from bids_asd.dataset.participants import Participants
+from bids_asd.dataset.roster import Roster
+from bids_asd.errors import AppError, DataError, InputOutputError, MissingInputError, listing
+from bids_asd.parallel import Workers
+from bids_asd.progress import log
+from bids_asd.settings import SmriSettings
+from bids_asd.smri.brains import Brains, brains_of
+from bids_asd.smri.extraction import Morphometry, extract, load_stored, stored_scans
+from bids_asd.smri.feature_tables import EULER, read_feature_tables
+from bids_asd.smri.reconstructions import Reconstructions, Scan, stored_labels
+
+# Reading a brain takes some 20 ms, so starting other processes pays only for many.
+PARALLEL_FROM = 150
+
+
+def gather(settings: SmriSettings, dataset: Dataset, participants: Participants) -> tuple[Roster, Brains]:
+    """Whoever is left in the roster has a row in the brains."""
+    read = _from_tables if settings.features_table else _from_reconstructions
+    return read(settings, dataset, participants)
+
+
+def _first_session(
+    dataset: Dataset, participants: Participants, roster: Roster, label: str, sessions: Sequence[str | None]
+) -> str | None:
+    session, age = dataset.first_session(label, sessions, participants.years_per_age_unit)
+    if age is not None:
+        for people in (roster.people, roster.considered):
+            people.loc[participant_id(label), "age"] = age
+    return session
+
+
+def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Participants) -> tuple[Roster, Brains]:
+    listed = list(participants.people.index)
+    folders = match(listed, dataset.subjects, participants.path)
+    known = [folders.get(label, label) for label in listed]
+    tables = read_feature_tables(settings.features_table, known, settings.id_column, settings.subcortical)
+    if tables.ignored:
+        log.info("Ignoring %d columns that are not features: %s", len(tables.ignored), listing(tables.ignored))
+    sessions: dict[str, list[str | None]] = {}
+    for label, session in tables.values.index:
+        wanted = [session or None] if dataset.has_session(session or None) else []
+        sessions.setdefault(label, []).extend(wanted)
+    roster = Roster(participants, sessions, settings)
+    scans = {}
+    for label, person in roster.everybody.items():
+        if person not in roster.people.index:
+            continue
+        try:
+            if not sessions.get(label):
+                raise MissingInputError("no row in the feature tables")
+            scans[person] = Scan(label, _first_session(dataset, participants, roster, label, sessions[label]))
+        except AppError as error:
+            roster.exclude({person: str(error)})
+    chosen = [(label, session or "") for label, session in scans.values()]
+    rows = tables.values.loc[chosen].set_axis(list(scans))
+    volumes = [feature.name for feature in tables.features if feature.is_cortical and feature.measure == "volume"]
+    details = pd.DataFrame(
+        {
+            "stem": [scan.stem for scan in scans.values()],
+            "cortex_volume": rows[volumes].sum(axis="columns", min_count=1),
+            "euler": rows.get(EULER, np.nan),
+            "version": None,
+        },
+        index=rows.index,
+    )
+    values = rows[[feature.name for feature in tables.features]]
+    others = tables.values.drop(index=chosen).droplevel(1).rename(index=roster.everybody)
+    return roster, Brains(values, details, tables.features, tables.parcellation, tables.spread, tables.ignored, others)
+
+
+def _measure(settings: SmriSettings, scan: Scan, folder: Path | None) -> Morphometry | str:
+    try:
+        if folder is None:
+            return load_stored(settings.output_dir, scan, settings.parcellation)
+        return extract(settings.output_dir, scan, folder, settings.parcellation)
+    except InputOutputError:
+        raise
+    except AppError as error:
+        return str(error)
+
+
+def _from_reconstructions(
+    settings: SmriSettings, dataset: Dataset, participants: Participants
+) -> tuple[Roster, Brains]:
+    reconstructions = Reconstructions(settings, dataset)
+    labels = {participant_id(label): label for label in reconstructions.labels}
+    stored = [label for label in stored_labels(settings) if f"sub-{label}" not in labels]
+    labelled = [
+        *reconstructions.labels,
+        *(label for label in stored if stored_scans(settings.output_dir, label)),
+    ]
+    if not labelled:
+        raise MissingInputError(
+            f"{settings.bids_dir} has no participant folders, and {listing(reconstructions.places)} have no "
+            "reconstructions. Use --fs-subjects-dir or --features-table."
+        )
+    roster = Roster(participants, labelled, settings)
+    tasks, with_folder = {}, set(dataset.subjects)
+    for label, person in roster.everybody.items():
+        if person not in roster.people.index:
+            continue
+        try:
+            if label in with_folder and (problem := label_problem(label)):
+                raise DataError(problem)
+            folders = reconstructions.of(label)
+            scans = list(folders) or stored_scans(settings.output_dir, label)
+            sessions = [scan.session for scan in scans if dataset.has_session(scan.session)]
+            if not sessions:
+                raise MissingInputError("no reconstruction; run the participant level, or use --fs-subjects-dir")
+            scan = Scan(label, _first_session(dataset, participants, roster, label, sessions))
+            tasks[person] = partial(
+                _measure, settings, scan, reconstructions.finished(folders[scan]) if folders else None
+            )
+        except AppError as error:
+            roster.exclude({person: str(error)})
+    workers = Workers(settings.n_cpus if len(tasks) >= PARALLEL_FROM else 1)
+    results = workers.run("Reading reconstructions", tasks)
+    roster.exclude({person: result for person, result in results.items() if isinstance(result, str)})
+    measured = {person: result for person, result in results.items() if isinstance(result, Morphometry)}
+    brains = brains_of(measured, settings.parcellation, settings.subcortical)
+    others = [
+        row for person, brain in measured.items() for row in _other_sessions(settings, reconstructions, person, brain)
+    ]
+    return roster, replace(brains, other_sessions=pd.concat(others) if others else None)
+
+
+def _other_sessions(
+    settings: SmriSettings, reconstructions: Reconstructions, person: str, analysed: Morphometry
+) -> Iterator[pd.DataFrame]:
+    for scan, folders in reconstructions.of(analysed.scan.label).items():
+        if scan != analysed.scan:
+            # They were not asked for, so they go to the work folder, and one that cannot be read is no failure.
+            with suppress(DataError, MissingInputError):
+                brain = extract(settings.work, scan, reconstructions.finished(folders), analysed.parcellation)
+                yield brains_of({person: brain}, None, settings.subcortical).values
