@@ -114,7 +114,7 @@ def oracle(bench):
 def eyetrack_paper(bench):
     yield "Cohort", "Learner", "Selection", "Nested", "As published", "Shuffled"
     for name, root in (("office", bench.data / "office"), ("oracle-0", bench.viewers())):
-        for learner in ("ann", "svm", "forest"):
+        for learner in ("ann", "svm", "forest") if name == "office" else ("ann", "svm"):
             for selection in ("none", "genetic", "relief"):
                 published = ["--as-published"] if learner == "ann" and selection != "relief" else []
                 summary = _eyetrack(

@@ -53,6 +53,10 @@ def test_reads_tables_split_by_people_and_by_columns(tmp_path):
     assert read(tmp_path, *parts).values.to_dict() == EXPECTED
 
 
+def test_reads_a_typographic_minus_sign(tmp_path):
+    assert read(tmp_path, "id,lh_insula_meancurv\n1,\N{MINUS SIGN}0.12\n").values.to_numpy().tolist() == [[-0.12]]
+
+
 def test_reads_zero_as_missing_except_for_curvature(tmp_path):
     values = read(tmp_path, "id,lh_insula_area,lh_insula_meancurv\n1,0,0\n").values
     np.testing.assert_array_equal(values, [[np.nan, 0]])

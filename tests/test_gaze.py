@@ -183,6 +183,7 @@ REFUSED = {
         "tracker's own timestamp",
     ),
     "centre with no direction": ({"samples": CLEAN, "screen": CENTRE}, "--gaze-y-axis"),
+    "absurd resolution": ({"samples": CLEAN, "screen": {"ScreenResolution": [1e200, 400]}}, "ScreenResolution"),
     "no origin": ({"samples": CLEAN, "screen": {"ScreenOrigin": None}}, "ScreenOrigin"),
     "no resolution": ({"samples": CLEAN, "screen": {"ScreenResolution": "n/a"}}, "ScreenResolution"),
     "wrong origin": ({"samples": samples(x=X - 700)}, "on the screen"),

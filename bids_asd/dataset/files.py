@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from bids_asd.errors import DataError, InputOutputError, MissingInputError
 
@@ -34,11 +34,8 @@ def read_bytes(path: Path, max_bytes: float = math.inf) -> bytes:
 
 
 def read_text(path: Path, max_bytes: float = math.inf) -> str:
-    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    text = charset_normalizer.from_bytes(read_bytes(path, max_bytes), cp_isolation=encodings, threshold=1e9).best()
-    if text is None:
-        raise DataError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return str(text)
+    # A byte-order mark, else the first of these that fits. Statistical detectors garble short UTF-8 files.
+    return UnicodeDammit(read_bytes(path, max_bytes), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def number(value: Any) -> float | None:
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
     try:
-        return float(value) if np.isfinite(float(value)) else None
+        return float(value) if abs(float(value)) < 1e20 else None
     except (TypeError, ValueError, OverflowError):
         return None
 
