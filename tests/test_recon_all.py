@@ -93,6 +93,11 @@ def test_a_lone_job_gets_all_the_threads_and_the_licence_from_the_flag(lab, tmp_
     assert not any(b"my licence" in content for content in snapshot(lab.output).values())
 
 
+def test_refuses_to_start_without_the_columns_that_a_model_needs(lab, capsys):
+    assert lab.run("--model", PROJECT / "tests/fixtures/format-1/smri-lr") == 65
+    assert "adjusts for age, sex" in capsys.readouterr().err and not lab.calls()
+
+
 def test_refuses_to_start_without_a_licence(lab, capsys):
     assert lab.run("--fs-license-file", "/absent/license.txt") == 66
     assert "mounted" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from scipy.special import expit
 from bids_asd.arrays import Array
 from bids_asd.learning.predictors import Linear
 
-MAX_CORRECTIONS = 40
+MAX_CORRECTIONS = 60
 MAX_ITERATIONS = 500
 TOLERANCE = 1e-10
 # The Gram form needs a penalty on every coefficient. It only preconditions, so the solution is unaffected.
@@ -109,10 +109,13 @@ class LinearFits:
             result = (vectors - _times(self._design, rows)) * self._prior
         else:
             result = _times(self._inverse, vectors)
-        if self._n_corrections:
-            corrections = self._corrections[:, : self._n_corrections]
-            result -= _transposed_times(corrections, _times(corrections, vectors))
-            result *= self.present
+        return self._corrected(result, vectors)
+
+    def _corrected(self, result: Array, vectors: Array) -> Array:
+        """From the last inverse's product with `vectors`, that of the inverse without the features that have left."""
+        corrections = self._corrections[:, : self._n_corrections]
+        result -= _transposed_times(corrections, _times(corrections, vectors))
+        result *= self.present
         return result
 
     def drop(self, positions: Array) -> None:
@@ -120,7 +123,7 @@ class LinearFits:
         chosen = self._problems, positions
         unit = np.zeros(self.coefficients.shape)
         unit[chosen] = 1
-        column = self._precondition(unit)
+        column = self._precondition(unit) if self._use_gram else self._corrected(self._inverse[chosen], unit)
         pivot = np.maximum(column[chosen], 1e-300)
         shift = column * (self.coefficients[chosen] / pivot)[:, None]
         shift[chosen] = self.coefficients[chosen]
@@ -165,7 +168,7 @@ class LinearFits:
         pull, stiffness = np.vecdot(penalised, self.coefficients), np.vecdot(penalised, direction) + 1e-300
         squared = change * change
         length = descent / (np.vecdot(curvature, squared) + stiffness)
-        low, high = np.minimum(0, np.sign(descent) * 1e30), np.maximum(0, np.sign(descent) * 1e30)
+        bracket: tuple[Array, Array] | None = None
         for remaining_tries in reversed(range(30)):
             moved = self.decisions - length[:, None] * change
             slope, curvature = self._derivatives(moved, self._signs, self._weights)
@@ -173,7 +176,8 @@ class LinearFits:
             unsettled = np.abs(left) > 0.1 * np.abs(descent) + 1e-18
             if not remaining_tries or not unsettled.any():
                 break
-            low, high = np.where(left > 0, length, low), np.where(left < 0, length, high)
+            low, high = bracket or (np.where(descent < 0, -1e30, 0), np.where(descent < 0, 0, 1e30))
+            bracket = low, high = np.where(left > 0, length, low), np.where(left < 0, length, high)
             proposal = length + left / (np.vecdot(curvature, squared) + stiffness)
             proposal = np.where((low < proposal) & (proposal < high), proposal, (low + high) / 2)
             length = np.where(unsettled, proposal, length)

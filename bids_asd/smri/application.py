@@ -31,6 +31,7 @@ def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> 
     model = saved.content
     settings = model.settings_for(settings)
     participants = read_participants(settings, settings.covariates)
+    model.require_columns(participants)
     roster, brains = gather(settings, dataset, participants)
     roster.require_same_groups(model.groups)
     select_people(model, roster, brains)

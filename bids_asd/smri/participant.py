@@ -8,6 +8,7 @@ from bids_asd.dataset.derivatives import prepare_output
 from bids_asd.dataset.identifiers import participant_id
 from bids_asd.dataset.layout import Dataset, entities_of, label_problem
 from bids_asd.dataset.model_store import SavedModel, load_model
+from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import select_labels
 from bids_asd.errors import (
     BusyError,
@@ -35,6 +36,8 @@ def run(settings: SmriSettings) -> None:
     saved = _load(settings)
     if saved:
         settings = saved.content.settings_for(settings)
+        # Now, and not after hours of recon-all.
+        saved.content.require_columns(read_participants(settings, settings.covariates))
     prepare_output(settings)
     problems = Problems()
     if not settings.features_table:

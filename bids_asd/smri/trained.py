@@ -9,6 +9,7 @@ import pandas as pd
 from bids_asd.arrays import Array
 from bids_asd.dataset.archive import storable
 from bids_asd.dataset.model_store import TrainingSet
+from bids_asd.dataset.participants import Participants
 from bids_asd.dataset.roster import IN_TRAINING_SET, Roster
 from bids_asd.errors import DataError, listing
 from bids_asd.evaluation.summary import prediction_table
@@ -50,6 +51,10 @@ class SmriModel:
             covariates=tuple(column[1:] for column in self.columns if column.startswith("+")),
         )
 
+    def require_columns(self, participants: Participants) -> None:
+        if absent := [column.lstrip("+") for column in self.columns if column not in participants.people]:
+            raise DataError(f"The model adjusts for {listing(absent)}, which {participants.path} lacks. Add it.")
+
     def require_features(self, brains: Brains) -> None:
         def kind(parcellation: str, spread: str) -> str:
             return f"{parcellation.upper()} " + (
@@ -74,8 +79,6 @@ class Applied:
 def select_people(model: SmriModel, roster: Roster, brains: Brains) -> None:
     """Leave out whoever the model cannot score, or has seen."""
     model.require_features(brains)
-    if absent := [column.lstrip("+") for column in model.columns if column not in roster.considered]:
-        raise DataError(f"The model adjusts for {listing(absent)}, which the participants table lacks. Add it.")
     brains.exclude_incomplete(roster, model.features)
     digests = brains.digests(list(roster.people.index), model.features)
     roster.exclude(dict.fromkeys(model.training_set.recognise(digests), IN_TRAINING_SET))
