@@ -65,14 +65,7 @@ class Settings:
         return self.work_dir or self.output_dir / "work"
 
     def affecting_results(self) -> dict[str, Any]:
-        incidental = {
-            "output_dir",
-            "n_cpus",
-            "work_dir",
-            "dask_scheduler",
-            "nipype_plugin",
-            "fs_license_file",
-        }
+        incidental = {"output_dir", "n_cpus", "work_dir", "dask_scheduler", "nipype_plugin", "fs_license_file"}
         return {name: value for name, value in asdict(self).items() if name not in incidental}
 
 

@@ -17,18 +17,7 @@ from filelock import FileLock
 from PIL import Image
 
 from bids_asd.demo.video import Film, write_film
-from tests.support import (
-    QUICK,
-    call,
-    exclusions_of,
-    one_viewer,
-    predictions_of,
-    run,
-    snapshot,
-    start,
-    table_study,
-    tsv,
-)
+from tests.support import QUICK, call, exclusions_of, one_viewer, predictions_of, run, snapshot, start, table_study, tsv
 
 
 @pytest.fixture

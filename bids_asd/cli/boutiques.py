@@ -14,13 +14,7 @@ _RESOURCES = {
     "eyetrack": {"cpu-cores": 2, "ram": 4, "walltime-estimate": 2 * 3600},
 }
 _ERRORS = (
-    *(
-        errors.AppError,
-        errors.NothingSelectedError,
-        errors.UsageError,
-        errors.DataError,
-        errors.MissingInputError,
-    ),
+    *(errors.AppError, errors.NothingSelectedError, errors.UsageError, errors.DataError, errors.MissingInputError),
     *(errors.OutputError, errors.InputOutputError, errors.BusyError),
 )
 EXIT_CODES = dict(
@@ -29,13 +23,7 @@ EXIT_CODES = dict(
 
 
 def _input(identifier: str, name: str, description: str, kind: str, **more: Any) -> dict[str, Any]:
-    entry = {
-        "id": identifier,
-        "name": name,
-        "description": description,
-        "type": kind,
-        "value-key": f"[{identifier}]",
-    }
+    entry = {"id": identifier, "name": name, "description": description, "type": kind, "value-key": f"[{identifier}]"}
     return entry | {key.replace("_", "-"): value for key, value in more.items()}
 
 
@@ -65,11 +53,7 @@ def _cbrain_modules(app: str) -> dict[str, Any]:
     }
     if app == "smri":
         modules["BoutiquesFreesurferLicenseFinder"] = "FsLicenseFile"
-        modules["BoutiquesFileTypeVerifier"]["FsLicenseFile"] = [
-            "FreesurferLicense",
-            "TextFile",
-            "SingleFile",
-        ]
+        modules["BoutiquesFileTypeVerifier"]["FsLicenseFile"] = ["FreesurferLicense", "TextFile", "SingleFile"]
     else:
         # A dataset built around one subject's folder would lack the stimuli and the inherited sidecars.
         del modules["BoutiquesBidsSingleSubjectMaker"]
@@ -105,22 +89,13 @@ def descriptor(app: str) -> dict[str, Any]:
         "container-image": {"type": "docker", "image": f"{command}:{__version__}"},
         "inputs": inputs,
         "groups": [
-            {
-                "id": title.lower().replace(" ", "_"),
-                "name": title,
-                "members": [option["id"] for option in options],
-            }
+            {"id": title.lower().replace(" ", "_"), "name": title, "members": [option["id"] for option in options]}
             for title, options in sections.items()
         ],
-        "output-files": [
-            {"id": "OutputDirectory", "name": "BIDS derivative", "path-template": "[OutputLocation]"},
-        ],
+        "output-files": [{"id": "OutputDirectory", "name": "BIDS derivative", "path-template": "[OutputLocation]"}],
         "suggested-resources": _RESOURCES[app],
         "error-codes": [{"code": code, "description": meaning} for code, meaning in EXIT_CODES.items()],
-        "tags": {
-            "domain": ["neuroinformatics", "autism", "mri" if app == "smri" else "eye-tracking"],
-            "bids": True,
-        },
+        "tags": {"domain": ["neuroinformatics", "autism", "mri" if app == "smri" else "eye-tracking"], "bids": True},
         "custom": {
             "BIDSAppSpecVersion": "draft",
             "cbrain:author": "The bids-asd developers",

@@ -135,18 +135,9 @@ def _add_shared(parser: Parser) -> None:
         metavar="LABEL",
     )
     add(
-        "--session-label",
-        "Only these sessions, with or without ses-.",
-        nargs="+",
-        type=_label("ses-"),
-        metavar="LABEL",
+        "--session-label", "Only these sessions, with or without ses-.", nargs="+", type=_label("ses-"), metavar="LABEL"
     )
-    add(
-        "--bids-filter-file",
-        "A JSON file of pybids filters, under t1w or eyetrack.",
-        type=path,
-        metavar="FILE",
-    )
+    add("--bids-filter-file", "A JSON file of pybids filters, under t1w or eyetrack.", type=path, metavar="FILE")
     add(
         "--exclude-file",
         "People to leave out of an analysis: a table of participant_id and reason.",
@@ -166,30 +157,13 @@ def _add_shared(parser: Parser) -> None:
     add = parser.section("Evaluation")
     add("--folds", "Outer folds.", type=Number(int, 2, 100), metavar="N")
     add("--repeats", "Repetitions of the cross-validation.", type=Number(int, 1, 100), metavar="N")
-    add(
-        "--permutations",
-        "Reruns with permuted diagnoses, for a p-value.",
-        type=Number(int, 0, 100_000),
-        metavar="N",
-    )
+    add("--permutations", "Reruns with permuted diagnoses, for a p-value.", type=Number(int, 0, 100_000), metavar="N")
     add("--seed", "Seeds all that is random.", "--random-seed", type=Number(int, 0, 2**32 - 1), metavar="N")
     add(
-        "--as-published",
-        "Also run the paper's own procedure, with true and with shuffled labels.",
-        action="store_true",
+        "--as-published", "Also run the paper's own procedure, with true and with shuffled labels.", action="store_true"
     )
-    add(
-        "--analysis-label",
-        "Keep this analysis beside others, in group-NAME.",
-        type=_analysis_label,
-        metavar="NAME",
-    )
-    add(
-        "--model",
-        "Apply a trained model (a group/model folder), and train nothing.",
-        type=path,
-        metavar="DIR",
-    )
+    add("--analysis-label", "Keep this analysis beside others, in group-NAME.", type=_analysis_label, metavar="NAME")
+    add("--model", "Apply a trained model (a group/model folder), and train nothing.", type=path, metavar="DIR")
 
     add = parser.section("Running")
     add(
@@ -200,13 +174,7 @@ def _add_shared(parser: Parser) -> None:
         type=Number(int, 1, 4096),
         metavar="N",
     )
-    add(
-        "--work-dir",
-        "Caches and finished folds. Default: OUTPUT_DIR/work.",
-        "-w",
-        type=written_path,
-        metavar="DIR",
-    )
+    add("--work-dir", "Caches and finished folds. Default: OUTPUT_DIR/work.", "-w", type=written_path, metavar="DIR")
     add(
         "--skip-bids-validation",
         "Do not run the BIDS validator at the group level.",
@@ -218,12 +186,7 @@ def _add_shared(parser: Parser) -> None:
 
 def _add_smri(parser: Parser) -> None:
     add = parser.section("Reconstructions")
-    add(
-        "--fs-subjects-dir",
-        "A folder of FreeSurfer reconstructions. It is only read.",
-        type=path,
-        metavar="DIR",
-    )
+    add("--fs-subjects-dir", "A folder of FreeSurfer reconstructions. It is only read.", type=path, metavar="DIR")
     add(
         "--fs-license-file",
         "The FreeSurfer licence, needed only when recon-all must run.",
@@ -233,31 +196,12 @@ def _add_smri(parser: Parser) -> None:
         metavar="FILE",
     )
     plugins = ("Linear", "MultiProc", "SLURM", "SGE", "PBS", "LSF", "Condor")
+    add("--nipype-plugin", "How Nipype runs recon-all. Default: on this machine.", choices=plugins, metavar="NAME")
     add(
-        "--nipype-plugin",
-        "How Nipype runs recon-all. Default: on this machine.",
-        choices=plugins,
-        metavar="NAME",
+        "--nipype-plugin-args", "A JSON file of the plugin's arguments, such as sbatch_args.", type=path, metavar="FILE"
     )
-    add(
-        "--nipype-plugin-args",
-        "A JSON file of the plugin's arguments, such as sbatch_args.",
-        type=path,
-        metavar="FILE",
-    )
-    add(
-        "--parcellation",
-        "Default: dk where a reconstruction has it, else dkt.",
-        choices=("dk", "dkt"),
-        type=str.lower,
-    )
-    add(
-        "--features-table",
-        "Regional tables to use in place of reconstructions.",
-        nargs="+",
-        type=path,
-        metavar="FILE",
-    )
+    add("--parcellation", "Default: dk where a reconstruction has it, else dkt.", choices=("dk", "dkt"), type=str.lower)
+    add("--features-table", "Regional tables to use in place of reconstructions.", nargs="+", type=path, metavar="FILE")
 
     add = parser.section("Models")
     for flag, what, names in (
@@ -304,18 +248,8 @@ def _add_eyetrack(parser: Parser) -> None:
         choices=("fit", "stretch", "native"),
         type=str.lower,
     )
-    add(
-        "--gaze-y-axis",
-        "Which way y grows, when ScreenOrigin is the centre.",
-        choices=("up", "down"),
-        type=str.lower,
-    )
-    add(
-        "--min-valid",
-        "The share of stimulus time that must be tracked.",
-        type=Number(float, 0, 1),
-        metavar="SHARE",
-    )
+    add("--gaze-y-axis", "Which way y grows, when ScreenOrigin is the centre.", choices=("up", "down"), type=str.lower)
+    add("--min-valid", "The share of stimulus time that must be tracked.", type=Number(float, 0, 1), metavar="SHARE")
     add(
         "--motion-threshold",
         "The mean optical flow, in grid pixels, that ends a frame group.",

@@ -38,10 +38,7 @@ def usage_page() -> str:
     for heading, sections in {"Both apps": shared, **own}.items():
         parts.append(f"## {heading}\n")
         parts += ["\n".join([f"| {title} | |", "|---|---|", *lines, ""]) for title, lines in sections.items()]
-    codes = {
-        0: "All that was asked for succeeded; leaving someone out of a group analysis is no failure",
-        **EXIT_CODES,
-    }
+    codes = {0: "All that was asked for succeeded; leaving someone out of a group analysis is no failure", **EXIT_CODES}
     lines = [
         f"| {code} | {meaning} |" for code, meaning in (codes | {"130, 143": "Stopped by Ctrl-C or SIGTERM"}).items()
     ]

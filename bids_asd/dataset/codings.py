@@ -30,16 +30,7 @@ _CONTROL = re.compile(
     r"tdc?|nt|tc|hc|ctr?l|con|(healthy|typical)?controls?|neurotypicals?|typical(lydeveloping|development)?"
     r"|non(autistic|asd)|healthy"
 )
-_YES_NO = {
-    "1": True,
-    "yes": True,
-    "y": True,
-    "true": True,
-    "0": False,
-    "no": False,
-    "n": False,
-    "false": False,
-}
+_YES_NO = {"1": True, "yes": True, "y": True, "true": True, "0": False, "no": False, "n": False, "false": False}
 _SEXES = dict.fromkeys(("m", "male", "man", "boy"), "male") | dict.fromkeys(("f", "female", "woman", "girl"), "female")
 _YEARS_PER = {"year": 1.0, "yr": 1.0, "month": 1 / 12, "mo": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}
 ABIDE_LEVELS = {"dxgroup": {"1": "autism", "2": "control"}, "sex": {"1": "male", "2": "female"}}

@@ -26,14 +26,7 @@ RESEARCH_ONLY = "A research tool, not a diagnostic device."
 _IGNORED = ("*.html", "*_morph.*", "*_beh.*", "*_prediction.json", "group", "group-*", "work")
 _LIBRARIES = (
     *("numpy", "scipy", "pandas", "scikit-learn", "joblib", "pybids", "nibabel", "nipype", "matplotlib"),
-    *(
-        "xgboost",
-        "xgboost-cpu",
-        "tensorflow",
-        "tensorflow-cpu",
-        "opencv-python-headless",
-        "bids-validator-deno",
-    ),
+    *("xgboost", "xgboost-cpu", "tensorflow", "tensorflow-cpu", "opencv-python-headless", "bids-validator-deno"),
 )
 _FORMULA = re.compile(r"[=+\-@]")
 
@@ -56,11 +49,7 @@ def prepare_output(settings: Settings) -> None:
     try:
         if not description.exists():
             generated_by = [{"Name": settings.app, "Version": __version__, "Description": RESEARCH_ONLY}]
-            content = {
-                "Name": f"{settings.app} outputs",
-                "BIDSVersion": BIDS_VERSION,
-                "DatasetType": "derivative",
-            }
+            content = {"Name": f"{settings.app} outputs", "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
             write_json(description, content | {"GeneratedBy": generated_by})
         for name, text in (
             (".bidsignore", "\n".join(_IGNORED)),
@@ -92,10 +81,7 @@ def _cell(value: Any) -> str:
 
 
 def write_table(
-    path: Path,
-    columns: Mapping[str, Any],
-    descriptions: Mapping[str, str],
-    extra: Mapping[str, Any] | None = None,
+    path: Path, columns: Mapping[str, Any], descriptions: Mapping[str, str], extra: Mapping[str, Any] | None = None
 ) -> None:
     """Write the described columns, in the order of `descriptions`, and then the sidecar."""
     names = [name for name in descriptions if name in columns]

@@ -56,11 +56,7 @@ class Dataset:
         return subject_folders(self.root)
 
     def find(
-        self,
-        labels: Sequence[str],
-        suffixes: Sequence[str],
-        extensions: Sequence[str],
-        filter_keys: Sequence[str],
+        self, labels: Sequence[str], suffixes: Sequence[str], extensions: Sequence[str], filter_keys: Sequence[str]
     ) -> list[Path]:
         """The selected files of these participants. Nobody else is indexed."""
         if not labels:
@@ -69,10 +65,7 @@ class Dataset:
 
         wanted = "[^/]+" if len(labels) == len(self.subjects) else "|".join(map(re.escape, labels))
         kept = "|".join(suffixes)
-        ignore = [
-            re.compile(rf"^/(?!$|\.$|sub-({wanted})(/|$))"),
-            re.compile(rf"^(?!.*_({kept})\.)/sub-.*\.\w+$"),
-        ]
+        ignore = [re.compile(rf"^/(?!$|\.$|sub-({wanted})(/|$))"), re.compile(rf"^(?!.*_({kept})\.)/sub-.*\.\w+$")]
         # pybids would read every sidecar, and stop at the first broken one; `metadata` reads them on demand.
         indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=ignore)
         with warnings.catch_warnings():

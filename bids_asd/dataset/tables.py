@@ -21,22 +21,7 @@ MAX_TABLE_BYTES = 256 * 2**20
 MAX_CELLS = 20_000_000
 HEADER_WITHIN = 50
 MISSING = frozenset(
-    {
-        "",
-        "n/a",
-        "na",
-        "n.a.",
-        "n.a",
-        "nan",
-        "null",
-        "none",
-        "nil",
-        "<na>",
-        "#n/a",
-        "#null!",
-        "#value!",
-        "#div/0!",
-    }
+    {"", "n/a", "na", "n.a.", "n.a", "nan", "null", "none", "nil", "<na>", "#n/a", "#null!", "#value!", "#div/0!"}
     | {"missing", "unknown", "not available", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
     | {f"{code}{decimals}" for code in (-999, -9999) for decimals in ("", ".0", ",0", ".00", ",00")}
 )

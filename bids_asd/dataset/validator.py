@@ -21,12 +21,7 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
     """`status`, and the `findings` counted by severity and code."""
     command = [sys.executable, "-c", "from bids_validator_deno import cli; cli()"]
     command += [str(root.absolute()), "--format", "json", "--max-rows", "-1", "--ignoreNiftiHeaders"]
-    environment = {
-        **os.environ,
-        "DENO_NO_UPDATE_CHECK": "1",
-        "DENO_DIR": str(scratch / "deno"),
-        "NO_COLOR": "1",
-    }
+    environment = {**os.environ, "DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
     try:
         finished = subprocess.run(command, capture_output=True, env=environment, timeout=TIMEOUT_SECONDS)
         issues = json.loads(finished.stdout)["issues"]

@@ -28,24 +28,13 @@ def _made_with(seed: int) -> list[dict[str, str]]:
 def write_study(root: Path, n_case: int = 60, n_control: int = 60, n_sites: int = 3, seed: int = 0) -> pd.DataFrame:
     """The top-level files. Add data with `add_gaze`, `add_brains` or `add_feature_table`."""
     people = make_people(n_case, n_control, n_sites, np.random.default_rng([seed, 0]))
-    description: dict[str, object] = {
-        "Name": NAME,
-        "BIDSVersion": BIDS_VERSION,
-        "DatasetType": "raw",
-        "License": "CC0",
-    }
+    description: dict[str, object] = {"Name": NAME, "BIDSVersion": BIDS_VERSION, "DatasetType": "raw", "License": "CC0"}
     description["GeneratedBy"] = _made_with(seed)
     write_json(root / "dataset_description.json", description)
-    write(
-        root / "README",
-        "These data are synthetic: no person was scanned or tracked, and the effects are planted.\n",
-    )
+    write(root / "README", "These data are synthetic: no person was scanned or tracked, and the effects are planted.\n")
     write(root / "participants.tsv", people.to_csv(sep="\t", lineterminator="\n"))
     columns = {
-        "group": {
-            "Description": "Planted group",
-            "Levels": {"ASD": "Autistic", "TD": "Typically developing"},
-        },
+        "group": {"Description": "Planted group", "Levels": {"ASD": "Autistic", "TD": "Typically developing"}},
         "site": {"Description": "Imaginary site"},
         "age": {"Description": "Age", "Units": "year"},
         "sex": {"Description": "Sex", "Levels": {"M": "male", "F": "female"}},
@@ -56,10 +45,7 @@ def write_study(root: Path, n_case: int = 60, n_control: int = 60, n_sites: int 
 
 def add_feature_table(root: Path, people: pd.DataFrame, effect: float = EFFECT, seed: int = 0) -> Path:
     path = root / "derivatives" / "features.tsv"
-    write(
-        path,
-        feature_table(people, effect, np.random.default_rng([seed, 1])).to_csv(sep="\t", float_format="%.6g"),
-    )
+    write(path, feature_table(people, effect, np.random.default_rng([seed, 1])).to_csv(sep="\t", float_format="%.6g"))
     return path
 
 
@@ -81,10 +67,7 @@ def add_gaze(root: Path, people: pd.DataFrame, film: Film, viewers: Viewers, see
     if not (root / "stimuli" / name).exists():
         write_film(film, root / "stimuli" / name)
     header = "onset\tduration\tstim_file\tstim_left\tstim_top\tstim_width\tstim_height\n"
-    write(
-        root / f"task-{TASK}_events.tsv",
-        f"{header}0\t{film.seconds:g}\t{name}\t0\t0\t{SCREEN[0]}\t{SCREEN[1]}\n",
-    )
+    write(root / f"task-{TASK}_events.tsv", f"{header}0\t{film.seconds:g}\t{name}\t0\t0\t{SCREEN[0]}\t{SCREEN[1]}\n")
     screen = {
         "ScreenDistance": 0.6,
         "ScreenOrigin": ["top", "left"],
@@ -96,17 +79,9 @@ def add_gaze(root: Path, people: pd.DataFrame, film: Film, viewers: Viewers, see
     }
     write_json(root / f"task-{TASK}_events.json", {"TaskName": TASK, "StimulusPresentation": screen, **placement})
     units = {"timestamp": "ms", "x_coordinate": "pixel", "y_coordinate": "pixel"}
-    tracker = {
-        "TaskName": TASK,
-        "PhysioType": "eyetrack",
-        "SamplingFrequency": viewers.frequency,
-        "StartTime": 0,
-    }
+    tracker = {"TaskName": TASK, "PhysioType": "eyetrack", "SamplingFrequency": viewers.frequency, "StartTime": 0}
     tracker |= {"SampleCoordinateSystem": "gaze-on-screen", "Columns": list(units)}
-    write_json(
-        root / f"task-{TASK}_physio.json",
-        tracker | {column: {"Units": unit} for column, unit in units.items()},
-    )
+    write_json(root / f"task-{TASK}_physio.json", tracker | {column: {"Units": unit} for column, unit in units.items()})
     scores = {}
     for number, (person, group) in enumerate(people["group"].items()):
         rng = np.random.default_rng([seed, 2, number])

@@ -74,9 +74,7 @@ def _room(rng: np.random.Generator, width: int, height: int) -> Array:
         rng.integers(-14, 14, (12, 12, 1)).astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC
     )
     colours = np.where(
-        np.arange(height)[:, None, None] < 0.72 * height,
-        rng.uniform([190, 170, 130], [230, 210, 170]),
-        (90, 130, 95),
+        np.arange(height)[:, None, None] < 0.72 * height, rng.uniform([190, 170, 130], [230, 210, 170]), (90, 130, 95)
     )
     return (colours + room[..., None]).astype(np.uint8)
 
@@ -94,12 +92,7 @@ def _draw_child(frame: Array, film: Film, time: float, skin: tuple[int, ...], sh
         hand = at(side * 0.16, 0.24 + 0.1 * np.sin(4 * time + side))
         cv2.line(frame, at(side * 0.05, 0.17), hand, shirt, max(1, round(0.04 * unit)), cv2.LINE_AA)
         cv2.line(
-            frame,
-            at(side * 0.04, 0.4),
-            at(side * 0.06, 0.56),
-            (90, 60, 50),
-            max(1, round(0.05 * unit)),
-            cv2.LINE_AA,
+            frame, at(side * 0.04, 0.4), at(side * 0.06, 0.56), (90, 60, 50), max(1, round(0.05 * unit)), cv2.LINE_AA
         )
     oval(0, 0.27, 0.09, 0.18, shirt)
     oval(0, -0.02, 0.082, 0.09, (30, 35, 45))

@@ -46,11 +46,7 @@ def summarise(roster: Roster, predictions: pd.DataFrame, refitted: bool) -> dict
     """The accuracy of the predictions, over those whose diagnosis is known."""
     known = predictions[predictions["is_case"].notna()]
     people = roster.people.loc[known.index].assign(is_case=known["is_case"])
-    cohort, scores, predicted = (
-        Cohort.of(people),
-        known["score"].to_numpy(float),
-        known["predicted"].to_numpy(float),
-    )
+    cohort, scores, predicted = (Cohort.of(people), known["score"].to_numpy(float), known["predicted"].to_numpy(float))
     counted = cohort.weights() > 0
 
     def within(rows: Array) -> dict[str, Any]:
@@ -106,10 +102,7 @@ def summarise_training(
         name: difference_interval(cohort, result.score, scores) for name, scores in baselines.items()
     }
     if permuted:
-        summary["permutation_p"], summary["permutation_aucs"] = (
-            p_value(summary["auc"], permuted),
-            list(permuted),
-        )
+        summary["permutation_p"], summary["permutation_aucs"] = (p_value(summary["auc"], permuted), list(permuted))
         summary["beats_chance"] = summary["permutation_p"] <= 0.05 if len(permuted) >= 19 else summary["beats_chance"]
     return predictions, summary
 
@@ -126,12 +119,7 @@ def write_results(outputs: Outputs, roster: Roster, predictions: pd.DataFrame, s
     if summary["single_class_sites"]:
         log.warning("These sites have one group and count in no figure: %s", ", ".join(summary["single_class_sites"]))
     if not np.isnan(summary["auc"]):
-        log.info(
-            "AUC %.3f (95%% interval %.3f to %.3f) on %d people",
-            summary["auc"],
-            *summary["auc_ci"],
-            summary["n"],
-        )
+        log.info("AUC %.3f (95%% interval %.3f to %.3f) on %d people", summary["auc"], *summary["auc_ci"], summary["n"])
     log.info("%d people have a prediction, and %d were left out", len(predictions), len(excluded))
 
 

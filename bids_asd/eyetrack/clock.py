@@ -88,12 +88,7 @@ def durations(times: Array, period: float) -> Array:
 
 
 def start_time(
-    metadata: Mapping[str, Any],
-    first_stamp: float | None,
-    unit: float,
-    length: float,
-    onsets: Array,
-    path: Path,
+    metadata: Mapping[str, Any], first_stamp: float | None, unit: float, length: float, onsets: Array, path: Path
 ) -> float:
     """When the first sample was taken, on the clock of `onsets`."""
     stated = number(metadata.get("StartTime"))

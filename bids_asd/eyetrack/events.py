@@ -11,20 +11,7 @@ from bids_asd.dataset.tables import canonical, is_missing, read_table
 from bids_asd.errors import AmbiguityError, DataError, listing
 
 PLACEMENT_COLUMNS = ("stim_left", "stim_top", "stim_width", "stim_height")
-VIDEO_TYPES = (
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".mpg",
-    ".mpeg",
-    ".wmv",
-    ".ogv",
-    ".flv",
-    ".gif",
-)
+VIDEO_TYPES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ogv", ".flv", ".gif")
 IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _SOUND_AND_TEXT = (".wav", ".mp3", ".flac", ".ogg", ".m4a", ".aac", ".aif", ".aiff", ".txt")
 

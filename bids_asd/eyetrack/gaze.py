@@ -75,10 +75,7 @@ def _combine(first: Gaze, second: Gaze) -> Gaze:
 
 
 def read_gaze(
-    files: Mapping[Path, Mapping[str, Any]],
-    screen: Screen,
-    onsets: Array | None = None,
-    y_axis: str | None = None,
+    files: Mapping[Path, Mapping[str, Any]], screen: Screen, onsets: Array | None = None, y_axis: str | None = None
 ) -> Gaze:
     """`files` has each eye's metadata. Without the events' `onsets`, time runs from the first sample."""
     combined = [path for path, metadata in files.items() if str(metadata.get("RecordedEye")).casefold() == "cyclopean"]

@@ -54,10 +54,7 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
     roster = study.roster
     _cohort(study)
     recipe = Recipe(
-        settings.learner,
-        settings.feature_selection,
-        study.usable_columns(wanted_features(settings)),
-        settings.seed,
+        settings.learner, settings.feature_selection, study.usable_columns(wanted_features(settings)), settings.seed
     )
     if not len(recipe.columns):
         raise UsageError("--skip-features leaves no feature to learn from. Skip fewer.")

@@ -114,14 +114,7 @@ def _stimuli(report: GroupReport, study: Study, viewing: Viewing, features: list
         cuts = ", ".join(f"{time:.1f}" for time in timeline.edges[timeline.cuts][:30]) or "none"
         picture = "{2} x {3} at ({0}, {1})".format(*timeline.picture)
         rows.append((stimulus.name, timeline.n_frames, picture, len(set(scenes) - {-1}), stimulus.n_groups, cuts))
-    header = [
-        "Stimulus",
-        "Frames",
-        "Picture inside the border",
-        "Scenes",
-        "Frame groups",
-        "Detected cuts (s)",
-    ]
+    header = ["Stimulus", "Frames", "Picture inside the border", "Scenes", "Frame groups", "Detected cuts (s)"]
     blocks: list[Any] = [Table(header, rows, "The stimuli" if len(rows) > 12 else "")]
     if study.without_layout():
         blocks.append(

@@ -51,10 +51,7 @@ def _votes(viewing: Viewing, at_points: Array, rows: Array, run: Run) -> dict[st
 
 
 def write_people(
-    writer: PredictionWriter,
-    study: Study,
-    predictions: pd.DataFrame,
-    scored: tuple[Viewing | None, Array],
+    writer: PredictionWriter, study: Study, predictions: pd.DataFrame, scored: tuple[Viewing | None, Array]
 ) -> None:
     viewing, at_points = scored
     if viewing is not None:

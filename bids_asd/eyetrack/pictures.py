@@ -37,9 +37,7 @@ def heat(frame: Array, values: Array, peak: float) -> Array:
 def difference(frame: Array, case: Array, control: Array) -> Array:
     excess = (case - control) / max(np.abs(case - control).max(), 1e-12)
     return _blend(
-        frame,
-        np.where(excess[..., None] > 0, _bgr(CASE), _bgr(CONTROL)),
-        1.2 * np.sqrt(np.abs(excess)) - 0.15,
+        frame, np.where(excess[..., None] > 0, _bgr(CASE), _bgr(CONTROL)), 1.2 * np.sqrt(np.abs(excess)) - 0.15
     )
 
 

@@ -13,7 +13,8 @@ from bids_asd.settings import PIXEL_FEATURES
 
 LAYOUT_FEATURES = ("scene_centre", "biological", "geometric")
 FACE_FEATURES = ("face", "face_soft", "eyes")
-FULL, HALF, QUARTER = SIZES = [(-(-GRID[0] >> level), -(-GRID[1] >> level)) for level in range(3)]
+HALF, QUARTER = (100, 175), (50, 88)
+SIZES = (GRID, HALF, QUARTER)
 _BANDS = [[f"pyramid_s{scale}_o{o}" for o in range(N_ORIENTATIONS)] for scale in range(N_SCALES)]
 _HALVINGS = dict.fromkeys([*_BANDS[0], "red", "green", "blue"], 0) | dict.fromkeys([*_BANDS[1], "face", "eyes"], 1)
 _LEVELS = np.array([_HALVINGS.get(name, 2) for name in PIXEL_FEATURES])
@@ -144,10 +145,7 @@ def _mean(maps: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
 
 
 def group_features(
-    frames: Sequence[Array],
-    speeds: Sequence[Array],
-    detections: Sequence[tuple[Array, Array]],
-    boxes: Array | None,
+    frames: Sequence[Array], speeds: Sequence[Array], detections: Sequence[tuple[Array, Array]], boxes: Array | None
 ) -> Array:
     """The packed mean over a group's frames, their optical-flow speeds, and the faces and people found in them."""
     colours = np.add.reduce(np.array(frames), dtype=np.float32) / (255 * len(frames))

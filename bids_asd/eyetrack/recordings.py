@@ -101,11 +101,7 @@ def _recordings(dataset: Dataset, settings: EyetrackSettings, paths: Sequence[Pa
     without_stimulus = {}
     for files in eyes.values():
         path, metadata = next(iter(files.items()))
-        entities = {
-            "task": "unnamed",
-            **entities_of(path),
-            "sub": path.relative_to(dataset.root).parts[0][4:],
-        }
+        entities = {"task": "unnamed", **entities_of(path), "sub": path.relative_to(dataset.root).parts[0][4:]}
         if entities["sub"] != entities_of(path).get("sub"):
             raise DataError(f"{path} is named for another participant than its folder. Move or rename it.")
         events = dataset.inherited(path, "events", ".tsv")
@@ -127,10 +123,7 @@ def _recordings(dataset: Dataset, settings: EyetrackSettings, paths: Sequence[Pa
 
 
 def _map_recording(
-    recording: Recording,
-    timelines: dict[str, Timeline],
-    settings: EyetrackSettings,
-    maps: dict[str, list[FixationMap]],
+    recording: Recording, timelines: dict[str, Timeline], settings: EyetrackSettings, maps: dict[str, list[FixationMap]]
 ) -> tuple[float, float, str | None]:
     """Add to `maps`, and return the seconds presented and tracked, and a digest of the gaze."""
     shown, screen, source = recording.presentations, recording.screen, next(iter(recording.files))
@@ -167,11 +160,7 @@ def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording
     names = sorted({one.stim_file for recording in recordings for one in recording.presentations})
     timelines = {name: timeline_of(stimuli_dir(settings) / name, settings.work) for name in names}
     inputs = [
-        (
-            [(file_stamp(path), metadata) for path, metadata in one.files.items()],
-            one.screen,
-            one.presentations,
-        )
+        ([(file_stamp(path), metadata) for path, metadata in one.files.items()], one.screen, one.presentations)
         for one in recordings
     ]
     digests = [timeline.digest for timeline in timelines.values()]
@@ -192,11 +181,7 @@ def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording
         "TrackedSeconds": sum(tracked),
         "OnStimulusSeconds": float(columns["duration"].sum()),
         "Stimuli": {
-            name: {
-                "SHA256": timeline.digest,
-                "Picture": timeline.picture.tolist(),
-                "Rows": len(maps[name].frame),
-            }
+            name: {"SHA256": timeline.digest, "Picture": timeline.picture.tolist(), "Rows": len(maps[name].frame)}
             for name, timeline in timelines.items()
         },
         "GazeDigests": [digest for digest in gaze if digest],

@@ -115,12 +115,7 @@ class Study:
         for name in scenes:
             path = stimuli_dir(settings) / name
             source = name, path, timeline_of(path, settings.work), scenes[name]
-            options = (
-                motion_threshold,
-                self.detector_weights,
-                settings.work,
-                1 if all_still else settings.n_cpus,
-            )
+            options = (motion_threshold, self.detector_weights, settings.work, 1 if all_still else settings.n_cpus)
             tasks[name] = partial(prepare_stimulus, *source, *options)
         stimuli: list[Stimulus] = list(
             Workers(settings.n_cpus if all_still else 1, threads=True).run("Stimuli", tasks).values()

@@ -73,10 +73,7 @@ def apply_model(model: EyetrackModel, study: Study) -> tuple[pd.DataFrame, Viewi
     known_name = f"for the training stimuli (cross-validated AUC {area:.2f})"
     scores = evidence(viewing, likelihoods.centred(viewing, likelihoods.expected))
     if model.new_rule:
-        new, new_name = (
-            model.new_rule[0](scores),
-            f"for new stimuli (AUC {model.new_rule[1]:.2f} on held-out scenes)",
-        )
+        new, new_name = (model.new_rule[0](scores), f"for new stimuli (AUC {model.new_rule[1]:.2f} on held-out scenes)")
     else:
         new = np.column_stack([expit(scores.sum(axis=1)), np.full(len(scores), np.nan)])
         new_name = "uncalibrated: a new stimulus, and training had no scenes to hold out"

@@ -86,10 +86,7 @@ def grouped_maps(runs: Sequence[Run], stimuli: Sequence[Stimulus]) -> Iterator[t
         for name, fixations in run.maps().items():
             group = groups[name][fixations.frame]
             kept = group >= 0
-            yield (
-                index,
-                FixationMap(group[kept], fixations.row[kept], fixations.col[kept], fixations.duration[kept]),
-            )
+            yield (index, FixationMap(group[kept], fixations.row[kept], fixations.col[kept], fixations.duration[kept]))
 
 
 def thin(fixations: FixationMap) -> FixationMap:

@@ -12,23 +12,14 @@ from bids_asd.learning.predictors import Trees
 
 
 def grow_trees(
-    features: Array,
-    is_positive: Array,
-    weights: Array,
-    n_trees: int,
-    rng: np.random.RandomState,
-    **limits: Any,
+    features: Array, is_positive: Array, weights: Array, n_trees: int, rng: np.random.RandomState, **limits: Any
 ) -> list[Any]:
     """Bootstrapped trees, each split choosing among the square root of the features.
 
     On a 0/1 target, squared error picks the same splits as Gini impurity. A regression tree skips the checks
     of class labels, which take longer than growing a tree on a small site.
     """
-    features, target, n = (
-        np.asfortranarray(features, dtype=np.float32),
-        is_positive.astype(float),
-        len(features),
-    )
+    features, target, n = (np.asfortranarray(features, dtype=np.float32), is_positive.astype(float), len(features))
     trees: list[Any] = []
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
         while len(trees) < n_trees:
@@ -54,13 +45,7 @@ def fit_forest(features: Array, is_positive: Array, weights: Array, n_trees: int
     """Its score is the mean probability less a half."""
     trees = grow_trees(features, is_positive, weights, n_trees, np.random.RandomState(seed), **limits)
     arrays = [
-        (
-            tree.feature,
-            tree.threshold,
-            tree.children_left,
-            tree.children_right,
-            (tree.value[:, 0, 0] - 0.5) / n_trees,
-        )
+        (tree.feature, tree.threshold, tree.children_left, tree.children_right, (tree.value[:, 0, 0] - 0.5) / n_trees)
         for tree in trees
     ]
     return join_trees(arrays, max(tree.max_depth for tree in trees))

@@ -43,12 +43,7 @@ def _chart(draw: Callable[P, Figure]) -> Callable[P, bytes]:
 def _axes(width: float, height: float, columns: int = 1, left: float = 0.65, **options: Any) -> tuple[Figure, Any]:
     """Margins are given in inches: automatic layout would take longer than the drawing."""
     figure = Figure((width, height))
-    margins = {
-        "left": left / width,
-        "right": 1 - 0.15 / width,
-        "bottom": 0.5 / height,
-        "top": 1 - 0.3 / height,
-    }
+    margins = {"left": left / width, "right": 1 - 0.15 / width, "bottom": 0.5 / height, "top": 1 - 0.3 / height}
     return figure, figure.subplots(1, columns, gridspec_kw={**margins, "wspace": 0.3}, **options)
 
 
@@ -113,14 +108,7 @@ def elimination_curves(curves: Mapping[str, tuple[Array, int]]) -> Figure:
     figure, axes = _axes(7.5, 3)
     for (name, (curve, best)), (colour, style) in zip(curves.items(), _LINES, strict=False):
         tried = np.flatnonzero(~np.isnan(curve))
-        axes.plot(
-            tried + 1,
-            curve[tried],
-            color=colour,
-            linestyle=style,
-            linewidth=1.2,
-            label=f"{name}: {best} kept",
-        )
+        axes.plot(tried + 1, curve[tried], color=colour, linestyle=style, linewidth=1.2, label=f"{name}: {best} kept")
         axes.plot(best, curve[best - 1], "o", color=colour)
     axes.set(xlabel="Features kept", ylabel="AUC in the inner folds")
     axes.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 0.98))

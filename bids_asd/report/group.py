@@ -174,10 +174,7 @@ class GroupReport:
             ),
         ]
         rows = [("This model", summary["auc"], summary["auc_ci"])]
-        for key, label in (
-            ("leave_one_site_out", "On a site never seen"),
-            ("held_out_scenes", "On scenes never seen"),
-        ):
+        for key, label in (("leave_one_site_out", "On a site never seen"), ("held_out_scenes", "On scenes never seen")):
             if key in summary:
                 rows.append((label, summary[key]["auc"], summary[key]["auc_ci"]))
         rows += [
@@ -190,11 +187,7 @@ class GroupReport:
         return Section("Accuracy", blocks)
 
     def _subgroups(self) -> Section:
-        parts = [
-            ("Everybody", self.summary),
-            *self.summary["sites"].items(),
-            *self.summary["subgroups"].items(),
-        ]
+        parts = [("Everybody", self.summary), *self.summary["sites"].items(), *self.summary["subgroups"].items()]
         if len(parts) == 1:
             return Section("By site, sex and age", ["The participants table gives no site, sex or age."])
         drawn = [(name, part["auc"], part["auc_ci"]) for name, part in parts if not np.isnan(part["auc"])]
@@ -248,11 +241,7 @@ class GroupReport:
             "Predictions",
             [
                 Table(["Rule used", "People"], list(table["rule"].value_counts().items())),
-                Table(
-                    ["Person", "Score", "More like", "Outside the training range"],
-                    rows,
-                    "Each person's prediction",
-                ),
+                Table(["Person", "Score", "More like", "Outside the training range"], rows, "Each person's prediction"),
             ],
         )
 

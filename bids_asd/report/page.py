@@ -71,10 +71,7 @@ class Page:
     definitions: str = ""
 
     def write(self, path: Path) -> None:
-        write(
-            path,
-            templates().get_template("page.html").render(page=self, version=__version__, notice=RESEARCH_ONLY),
-        )
+        write(path, templates().get_template("page.html").render(page=self, version=__version__, notice=RESEARCH_ONLY))
 
 
 def cell(value: Any) -> str:
@@ -114,8 +111,7 @@ def describe_prediction(prediction: dict[str, Any]) -> tuple[str, list[str]]:
     else:
         headline = f"Uncalibrated score: {score:.2f}"
         lead.insert(
-            0,
-            f"Higher is more like the {groups['case']} group. It only ranks people measured in the same way.",
+            0, f"Higher is more like the {groups['case']} group. It only ranks people measured in the same way."
         )
     if prediction.get("rule"):
         lead.append(f"Rule: {prediction['rule']}.")

@@ -8,22 +8,8 @@ BOUNDS = ("lower", "upper")
 DK_REGIONS = (
     *("bankssts", "caudalanteriorcingulate", "caudalmiddlefrontal", "cuneus", "entorhinal", "fusiform"),
     *("inferiorparietal", "inferiortemporal", "isthmuscingulate", "lateraloccipital", "lateralorbitofrontal"),
-    *(
-        "lingual",
-        "medialorbitofrontal",
-        "middletemporal",
-        "parahippocampal",
-        "paracentral",
-        "parsopercularis",
-    ),
-    *(
-        "parsorbitalis",
-        "parstriangularis",
-        "pericalcarine",
-        "postcentral",
-        "posteriorcingulate",
-        "precentral",
-    ),
+    *("lingual", "medialorbitofrontal", "middletemporal", "parahippocampal", "paracentral", "parsopercularis"),
+    *("parsorbitalis", "parstriangularis", "pericalcarine", "postcentral", "posteriorcingulate", "precentral"),
     *("precuneus", "rostralanteriorcingulate", "rostralmiddlefrontal", "superiorfrontal", "superiorparietal"),
     *("superiortemporal", "supramarginal", "frontalpole", "temporalpole", "transversetemporal", "insula"),
 )
@@ -32,14 +18,7 @@ REGIONS = {"dk": DK_REGIONS, "dkt": tuple(region for region in DK_REGIONS if reg
 
 # The aseg structures that every brain has. Totals, and labels that are often empty, are left out.
 _PAIRED = (
-    *(
-        "Lateral-Ventricle",
-        "Inf-Lat-Vent",
-        "Cerebellum-White-Matter",
-        "Cerebellum-Cortex",
-        "Thalamus",
-        "Caudate",
-    ),
+    *("Lateral-Ventricle", "Inf-Lat-Vent", "Cerebellum-White-Matter", "Cerebellum-Cortex", "Thalamus", "Caudate"),
     *("Putamen", "Pallidum", "Hippocampus", "Amygdala", "Accumbens-area", "VentralDC", "choroid-plexus"),
 )
 _MIDLINE = (

@@ -61,11 +61,7 @@ def scopes_of(cohort: Cohort, scope: str) -> dict[str, Array]:
 
 
 def fit_fold(
-    people: Observations,
-    cohort: Cohort,
-    search: Search,
-    split: tuple[Array, Array],
-    explained: Array | None = None,
+    people: Observations, cohort: Cohort, search: Search, split: tuple[Array, Array], explained: Array | None = None
 ) -> FoldResult:
     """Without `explained`, a mask over all the people, only the chosen model is fitted and nobody is explained."""
     train, test = split

@@ -98,10 +98,7 @@ def _from_reconstructions(
     reconstructions = Reconstructions(settings, dataset)
     labels = {participant_id(label): label for label in reconstructions.labels}
     stored = [label for label in stored_labels(settings) if f"sub-{label}" not in labels]
-    labelled = [
-        *reconstructions.labels,
-        *(label for label in stored if stored_scans(settings.output_dir, label)),
-    ]
+    labelled = [*reconstructions.labels, *(label for label in stored if stored_scans(settings.output_dir, label))]
     if not labelled:
         raise MissingInputError(
             f"{settings.bids_dir} has no participant folders, and {listing(reconstructions.places)} have no "

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bids_asd.dataset.analysis import Analysis
 from bids_asd.dataset.derivatives import prepare_output, write_table
@@ -64,11 +65,7 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
     require_enough(cohort, roster.describe_losses())
     people = Observations.of(brains, roster.people, brains.features)
     search = Search(
-        settings.selectors,
-        settings.classifiers,
-        growth_exponents(brains.features),
-        growth_curve,
-        settings.seed,
+        settings.selectors, settings.classifiers, growth_exponents(brains.features), growth_curve, settings.seed
     )
     analysis = Analysis(
         settings, roster.state(), digests, people, search, brains.details.to_json(), brains.ignored_columns
@@ -158,11 +155,7 @@ def _read_inputs(settings: SmriSettings, dataset: Dataset) -> tuple[Roster, Brai
 
 
 def _describe_models(
-    summary: dict[str, Any],
-    cohort: Cohort,
-    results: dict[str, ScopeResult],
-    brains: Brains,
-    settings: SmriSettings,
+    summary: dict[str, Any], cohort: Cohort, results: dict[str, ScopeResult], brains: Brains, settings: SmriSettings
 ) -> None:
     for scope, result in results.items():
         own, model = cohort[result.rows], result.final.model
@@ -171,25 +164,20 @@ def _describe_models(
             "chosen_in_folds": dict(Counter(" + ".join(fold.chosen) for fold in result.folds)),
             "n_selected": {name: selection.n_selected for name, selection in result.final.selections.items()},
             "candidates": [
-                {
-                    "selector": selector,
-                    "classifier": classifier,
-                    **figures(own, scores, (scores >= 0.5) * 1.0),
-                }
+                {"selector": selector, "classifier": classifier, **figures(own, scores, (scores >= 0.5) * 1.0)}
                 for (selector, classifier), scores in result.candidate_scores.items()
             ],
         }
         if scope == GLOBAL:
             summary |= description
         # An only site's local model is the global one.
-        for site in (
-            own.by_site() if scope != GLOBAL or (len(summary["sites"]) == 1 and settings.scope == "both") else ()
-        ):
-            summary["sites"][site]["local"] = figures(own, result.score, (result.score >= 0.5) * 1.0) | description
+        if scope != GLOBAL or (len(summary["sites"]) == 1 and settings.scope == "both"):
+            local = figures(own, result.score, (result.score >= 0.5) * 1.0) | description
+            summary["sites"][own.site[0]]["local"] = local
     summary |= {"n_features": len(brains.features), "ignored_columns": brains.ignored_columns}
 
 
-def _versions(quality: Any) -> dict[str, int]:
+def _versions(quality: pd.DataFrame) -> dict[str, int]:
     versions = quality["version"].value_counts().to_dict()
     if len(versions) > 1:
         log.warning("The reconstructions come from several FreeSurfer versions: %s", listing(versions))
@@ -208,11 +196,7 @@ def _apply(settings: SmriSettings, dataset: Dataset) -> None:
     with analysis.staging() as outputs:
         quality = application.brains.quality(roster.people)
         summary = summarise(roster, predictions, refitted=False)
-        summary |= {
-            "model": saved.checksum,
-            "groups": saved.content.groups,
-            "freesurfer_versions": _versions(quality),
-        }
+        summary |= {"model": saved.checksum, "groups": saved.content.groups, "freesurfer_versions": _versions(quality)}
         application.write_people(outputs)
         write_results(outputs, roster, predictions, summary)
         report = GroupReport(settings, outputs, roster, predictions, summary, validate_input(settings), saved.card)

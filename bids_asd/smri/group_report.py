@@ -56,10 +56,7 @@ def _features(model: SmriModel) -> str:
 
 
 def describe_model(model: SmriModel) -> dict[str, str]:
-    card = {
-        "Input": _features(model),
-        "Also needs": ", ".join(name.lstrip("+") for name in model.columns) or "Nothing",
-    }
+    card = {"Input": _features(model), "Also needs": ", ".join(name.lstrip("+") for name in model.columns) or "Nothing"}
     if chosen := model.models.get(GLOBAL):
         selection = "no selection" if chosen.selector == NO_SELECTION else f"selected by {chosen.selector}"
         card["Model"] = f"{_CLASSIFIERS[chosen.classifier]} on {len(chosen.columns)} features ({selection})"
@@ -83,13 +80,7 @@ def _global_sections(report: GroupReport, result: ScopeResult, atlas: pd.DataFra
     own = atlas[atlas["scope"] == GLOBAL].sort_values(["frequency", "rank"], ascending=[False, True])
     top = own.groupby("selector").head(10).sort_values("selector", kind="stable")
     rows = [
-        (
-            row.selector,
-            f"{row.hemisphere} {row.region}",
-            f"{row.measure} {row.bound}",
-            row.rank,
-            percent(row.frequency),
-        )
+        (row.selector, f"{row.hemisphere} {row.region}", f"{row.measure} {row.bound}", row.rank, percent(row.frequency))
         for row in top.itertuples()
     ]
     text = (
@@ -98,9 +89,7 @@ def _global_sections(report: GroupReport, result: ScopeResult, atlas: pd.DataFra
     )
     maps = [_atlas_map(report, atlas, 0, GLOBAL, selector) for selector in selections]
     table = Table(
-        ["Selector", "Region", "Feature", "Rank", "Kept in"],
-        rows,
-        "The leading features" if len(rows) > 10 else "",
+        ["Selector", "Region", "Feature", "Rank", "Kept in"], rows, "The leading features" if len(rows) > 10 else ""
     )
     curves = charts.elimination_curves({name: (one.curve, one.n_selected) for name, one in selections.items()})
     areas = {(one["selector"], one["classifier"]): one["auc"] for one in summary["candidates"]}
@@ -120,8 +109,7 @@ def _global_sections(report: GroupReport, result: ScopeResult, atlas: pd.DataFra
                 "The outer-fold AUC of each pairing. The best cell is optimistic too; the headline lets the inner "
                 f"folds choose, and they chose {choices} of the outer folds.",
                 Table(
-                    ["Classifier", *("no selection" if name == NO_SELECTION else name for name in selectors)],
-                    matrix,
+                    ["Classifier", *("no selection" if name == NO_SELECTION else name for name in selectors)], matrix
                 ),
             ],
         ),
@@ -148,14 +136,7 @@ def _local_sections(report: GroupReport, results: Mapping[str, ScopeResult], atl
         )
         for site, one in local.items()
     ]
-    header = [
-        "Site",
-        "Cases",
-        "Controls",
-        "Local AUC (95% interval)",
-        "Balanced accuracy",
-        "Global model's AUC",
-    ]
+    header = ["Site", "Cases", "Controls", "Local AUC (95% interval)", "Balanced accuracy", "Global model's AUC"]
     maps = [
         _atlas_map(report, atlases.atlas, number, site, selector, f"; local AUC {one['auc']:.2f}")
         for number, (site, one) in enumerate(local.items(), 1)
@@ -213,8 +194,7 @@ def _quality(report: GroupReport, quality: pd.DataFrame) -> Section:
     outliers = ", ".join(known.index[known["outlier"] == 1]) or "none"
     caption = f"Lower is worse. Far below their site, and kept in the analysis: {outliers}."
     return Section(
-        "Scan quality",
-        [*blocks, report.figure("quality.svg", charts.strips(by_site, "Euler number"), caption)],
+        "Scan quality", [*blocks, report.figure("quality.svg", charts.strips(by_site, "Euler number"), caption)]
     )
 
 
@@ -234,12 +214,7 @@ def _as_published(summary: dict[str, Any]) -> Section:
         row("Global", true, shuffled, summary["balanced_accuracy"]),
         row("Global, no selection", true["without_selection"], shuffled["without_selection"], None),
         *(
-            row(
-                site,
-                one,
-                shuffled["sites"][site],
-                summary["sites"][site].get("local", {}).get("balanced_accuracy"),
-            )
+            row(site, one, shuffled["sites"][site], summary["sites"][site].get("local", {}).get("balanced_accuracy"))
             for site, one in true["sites"].items()
         ),
     ]
@@ -250,8 +225,7 @@ def _as_published(summary: dict[str, Any]) -> Section:
     )
     dropped = f"Dropped as unbalanced: {', '.join(true['dropped_sites'])}." if true["dropped_sites"] else ""
     return Section(
-        "As published",
-        [text, Table(["Model", "Features", "As published", "Labels shuffled", "Nested"], rows), dropped],
+        "As published", [text, Table(["Model", "Features", "As published", "Labels shuffled", "Nested"], rows), dropped]
     )
 
 
@@ -299,17 +273,11 @@ def write_training(
     sections += [*_local_sections(report, results, atlases), _quality(report, quality)]
     if ignored := np.unique(summary["ignored_columns"]).tolist():
         sections.append(
-            Section(
-                "Ignored columns",
-                [f"These columns of the tables did not become features: {', '.join(ignored)}."],
-            )
+            Section("Ignored columns", [f"These columns of the tables did not become features: {', '.join(ignored)}."])
         )
     methods = _methods(settings, model, summary)
     report.write(
-        sections,
-        methods,
-        [entry for entry in _REFERENCES if entry.split()[0].strip(",") in methods],
-        definitions(),
+        sections, methods, [entry for entry in _REFERENCES if entry.split()[0].strip(",") in methods], definitions()
     )
 
 

@@ -70,10 +70,7 @@ def require_coverage(curve: GrowthCurve, path: Path, age: Array | None, sex: Arr
         raise DataError(f"{path} gives volumes by age, but the participants have no ages. Use --age-column.")
     if sex is not None and (absent := set(sex) - set(curve.curves)):
         raise DataError(f"{path} has no rows for sex {listing(sorted(absent))}. Add them, or use the same coding.")
-    youngest, oldest = (
-        max(ages[0] for ages, _ in curve.curves.values()),
-        min(a[-1] for a, _ in curve.curves.values()),
-    )
+    youngest, oldest = (max(ages[0] for ages, _ in curve.curves.values()), min(a[-1] for a, _ in curve.curves.values()))
     if age.min() < youngest - 1 or age.max() > oldest + 1:
         raise DataError(
             f"{path} covers ages {youngest:g} to {oldest:g}, and the participants are {age.min():g} to "

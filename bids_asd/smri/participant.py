@@ -10,15 +10,7 @@ from bids_asd.dataset.layout import Dataset, entities_of, label_problem
 from bids_asd.dataset.model_store import SavedModel, load_model
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import select_labels
-from bids_asd.errors import (
-    BusyError,
-    DataError,
-    MissingInputError,
-    NothingSelectedError,
-    Problems,
-    UsageError,
-    listing,
-)
+from bids_asd.errors import BusyError, DataError, MissingInputError, NothingSelectedError, Problems, UsageError, listing
 from bids_asd.progress import log, track
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.brains import brains_of

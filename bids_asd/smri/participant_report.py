@@ -12,12 +12,7 @@ from bids_asd.report.page import Page, Section, Table, describe_prediction
 from bids_asd.smri.anatomy import MEASURES
 from bids_asd.smri.brains import Brains
 
-_UNITS = {
-    "area": "mm\N{SUPERSCRIPT TWO}",
-    "volume": "mm\N{SUPERSCRIPT THREE}",
-    "thickness": "mm",
-    "curvature": "1/mm",
-}
+_UNITS = {"area": "mm\N{SUPERSCRIPT TWO}", "volume": "mm\N{SUPERSCRIPT THREE}", "thickness": "mm", "curvature": "1/mm"}
 
 
 class ParticipantPages:
@@ -78,8 +73,7 @@ class ParticipantPages:
 
 def _personal_map(prediction: dict[str, Any], lime: Mapping[tuple[str, str], float]) -> Section:
     used = sorted(
-        ((weight, region) for region, weight in lime.items() if weight == weight),
-        key=lambda pair: -abs(pair[0]),
+        ((weight, region) for region, weight in lime.items() if weight == weight), key=lambda pair: -abs(pair[0])
     )
     groups, reach = prediction["groups"], abs(used[0][0]) or 1.0
     caption = (
@@ -91,6 +85,5 @@ def _personal_map(prediction: dict[str, Any], lime: Mapping[tuple[str, str], flo
     ]
     table = Table(["Strongest regions", "Weight", "Towards"], rows)
     return Section(
-        "Personal map",
-        ["This describes the model, not a pathology.", CortexMap(lime, -reach, reach, caption), table],
+        "Personal map", ["This describes the model, not a pathology.", CortexMap(lime, -reach, reach, caption), table]
     )

@@ -48,12 +48,7 @@ def _best_score(people: Observations, cohort: Cohort, search: Search, selector: 
             scores.append(balanced_accuracy(is_case[test], np.array([fit(z[test]) > 0 for fit in predictors])))
         best[name] = float(np.mean(scores, axis=0).max())
     winner = max(best, key=best.__getitem__)
-    return {
-        "balanced_accuracy": best[winner],
-        "selector": selector,
-        "classifier": winner,
-        "n_features": z.shape[1],
-    }
+    return {"balanced_accuracy": best[winner], "selector": selector, "classifier": winner, "n_features": z.shape[1]}
 
 
 def as_published(

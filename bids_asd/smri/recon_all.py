@@ -133,12 +133,7 @@ def reconstruct(job: Job) -> None:
             return
         scratch = job.outcome.with_suffix("")
         scratch.mkdir(exist_ok=True)
-        variables = {
-            **job.environment,
-            "HOME": str(scratch),
-            "TMPDIR": str(scratch),
-            "FS_TMPDIR": str(scratch),
-        }
+        variables = {**job.environment, "HOME": str(scratch), "TMPDIR": str(scratch), "FS_TMPDIR": str(scratch)}
         with _heartbeat(record.with_suffix(".heartbeat")), chdir(scratch):
             arguments = ["recon-all", "-all", "-s", folder.name, *_prepare(job, scratch), *job.flags]
             line = shlex.join(["-i", *(f"{name}={value}" for name, value in variables.items()), *arguments])
@@ -234,11 +229,7 @@ def run_recon_all(settings: SmriSettings, images: Mapping[Scan, Sequence[Path]])
     os.environ.setdefault("LOGNAME", os.environ.get("USER", str(os.getuid())))
     nipype.logging.getLogger("nipype.workflow").setLevel("ERROR")
     workflow = nipype.Workflow("recon_all", base_dir=str(scratch))
-    workflow.config["execution"] = {
-        "crashdump_dir": str(scratch),
-        "crashfile_format": "txt",
-        "poll_sleep_duration": 1,
-    }
+    workflow.config["execution"] = {"crashdump_dir": str(scratch), "crashfile_format": "txt", "poll_sleep_duration": 1}
     jobs = {}
     for number, scan in enumerate(flags):
         options = [*flags[scan], "-openmp", str(threads)]

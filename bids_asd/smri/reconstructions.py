@@ -27,9 +27,8 @@ class Scan(NamedTuple):
 
 
 def split_session(name: str) -> Scan:
-    found = re.fullmatch(r"(.*?)(?:_ses-([0-9A-Za-z+]+))?", name, flags=re.DOTALL)
-    assert found
-    return Scan(label_of(found[1]), found[2])
+    found = re.fullmatch(r"(.*)_ses-([0-9A-Za-z+]+)", name)
+    return Scan(label_of(found[1]), found[2]) if found else Scan(label_of(name), None)
 
 
 def own_subjects_dir(settings: SmriSettings) -> Path:
@@ -43,10 +42,7 @@ def record_of(folder: Path) -> Path:
 
 def describe_inputs(images: Sequence[Path], root: Path) -> dict[str, Any]:
     return {
-        image.relative_to(root).as_posix(): {
-            "SHA256": file_digest(image),
-            "Stamp": list(file_stamp(image) or ()),
-        }
+        image.relative_to(root).as_posix(): {"SHA256": file_digest(image), "Stamp": list(file_stamp(image) or ())}
         for image in images
     }
 
@@ -94,11 +90,7 @@ class Reconstructions:
                 f"--fs-subjects-dir {settings.fs_subjects_dir} is not a folder. Check the path; in a container, "
                 "check that it is mounted."
             )
-        places = (
-            settings.fs_subjects_dir,
-            own_subjects_dir(settings),
-            settings.bids_dir / "derivatives/freesurfer",
-        )
+        places = (settings.fs_subjects_dir, own_subjects_dir(settings), settings.bids_dir / "derivatives/freesurfer")
         self.places = list(dict.fromkeys(place for place in places if place))
         self._dataset = dataset
         self._folders: dict[str, list[tuple[str | None, str, Path]]] = defaultdict(list)

@@ -61,10 +61,7 @@ class RFECV(SelectorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> "RFECV":
-        for name, value, allowed in (
-            ("ranker", self.ranker, SELECTORS),
-            ("scoring", self.scoring, tuple(_SCORERS)),
-        ):
+        for name, value, allowed in (("ranker", self.ranker, SELECTORS), ("scoring", self.scoring, tuple(_SCORERS))):
             if value not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, not {value!r}.")
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
