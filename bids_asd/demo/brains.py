@@ -20,7 +20,7 @@ PLANTED = {
     ("rh", "middletemporal", "volume"): -1,
     ("rh", "middletemporal", "thickness"): -1,
 }
-EFFECT = 0.7
+EFFECT = 0.8
 _TYPICAL = np.array([0.68, 1.9, 2.6, -0.03])
 _VERTEX_SPREAD = np.array([0.2, 0.6, 0.5, 0.12])
 _PERSON_SPREAD = np.array([0.04, 0.14, 0.13, 0.015])

@@ -25,7 +25,7 @@ def _made_with(seed: int) -> list[dict[str, str]]:
     return [{"Name": "bids-asd demo", "Description": f"Seed {seed}"}]
 
 
-def write_study(root: Path, n_case: int = 60, n_control: int = 60, n_sites: int = 3, seed: int = 0) -> pd.DataFrame:
+def write_study(root: Path, n_case: int = 75, n_control: int = 75, n_sites: int = 3, seed: int = 0) -> pd.DataFrame:
     """The top-level files. Add data with `add_gaze`, `add_brains` or `add_feature_table`."""
     people = make_people(n_case, n_control, n_sites, np.random.default_rng([seed, 0]))
     description: dict[str, object] = {"Name": NAME, "BIDSVersion": BIDS_VERSION, "DatasetType": "raw", "License": "CC0"}

@@ -84,10 +84,11 @@ class GroupReport:
         low, high = summary["auc_ci"]
         verdict = "Better than chance" if summary["beats_chance"] else "Not shown to be better than chance"
         where = " from the same site" if len(summary["sites"]) > 1 else ""
+        left_out = f", with {summary['n_excluded']} more left out" if summary["n_excluded"] else ""
         lead = [
             f"Given one person of each group{where}, neither seen in training, the model ranks them correctly "
             f"{summary['auc']:.0%} of the time. This rests on "
-            f"{summary['n_case']} and {summary['n_control']} people; {summary['n_excluded']} more were left out."
+            f"{summary['n_case']} and {summary['n_control']} people{left_out}."
         ]
         if "permutation_p" in summary:
             lead.append(
@@ -96,9 +97,9 @@ class GroupReport:
         comparisons: dict[str, list[str]] = {}
         for name, area in summary["baselines"].items():
             least, most = summary["gain_over_baseline_ci"][name]
-            outcome = (
-                "It beats" if least > 0 else "It is worse than" if most < 0 else "It is not clearly different from"
-            )
+            # A baseline can fall below chance by luck, and beating that means nothing.
+            is_better = least > 0 and summary["beats_chance"]
+            outcome = "It beats" if is_better else "It is worse than" if most < 0 else "It is not shown to beat"
             comparisons.setdefault(outcome, []).append(f"{self._baseline(name)} (AUC {area:.2f})")
         lead += [
             f"{outcome} a rule that uses only {', or only '.join(names)}." for outcome, names in comparisons.items()
