@@ -65,7 +65,7 @@ def test_the_docs_name_only_real_flags_and_pages():
     flags = {flag for action in actions for flag in action.option_strings}
     for page in (PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")):
         text = page.read_text()
-        assert set(re.findall(r"`(--[a-z-]+)", text)) - {"--containall", "--unsquash", "--fakeroot"} <= flags, page
+        assert set(re.findall(r"`(--[a-z-]+)", text)) - {"--unsquash", "--no-pull"} <= flags, page
         assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text)), page
 
 

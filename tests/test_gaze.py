@@ -61,7 +61,7 @@ CASES = {
         "tracker": {"StartTime": -0.45},
     },
     "a pause in place of lost rows": {"samples": as_text(MS[~LOST], X[~LOST], Y[~LOST])},
-    "a pause that shifts the grid": {"samples": as_text((MS + 3 * (MS > 500))[~LOST], X[~LOST], Y[~LOST])},
+    "a pause that shifts the grid": {"samples": as_text((MS - 3 * (MS > 500))[~LOST], X[~LOST], Y[~LOST])},
     "each timestamp twice": {"samples": samples(MS // 20 * 20)},
     "a row repeated": {"samples": CLEAN.splitlines(True)[0] + CLEAN},
     "two rows swapped": {"samples": "".join(np.array(CLEAN.splitlines(True))[[0, 2, 1, *range(3, 100)]])},

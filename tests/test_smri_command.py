@@ -16,8 +16,8 @@ PLANTED_REGIONS = {feature[:2] for feature in PLANTED}
 
 
 def leading_lime_regions(output, n):
-    maps = pd.concat(tsv(path) for path in output.glob("sub-*/anat/*_desc-lime_morph.tsv")).fillna(0)
-    return set(maps["weight"].abs().groupby([maps["hemisphere"], maps["region"]]).mean().nlargest(n).index)
+    maps = pd.concat(tsv(path) for path in output.glob("sub-*/anat/*_desc-lime_morph.tsv"))
+    return set(maps["weight"].fillna(0).abs().groupby([maps["hemisphere"], maps["region"]]).mean().nlargest(n).index)
 
 
 def test_finds_the_planted_effect(smri_output):
