@@ -65,10 +65,13 @@ def _train_and_apply(bench, app, label, study, new_study):
     yield from _steps(bench, app, new_study[0], label, (*new_study[1], *model), steps)
 
 
-def usual(bench):
+def usual_smri(bench):
     yield from _train_and_apply(
         bench, "smri", "664 x 544, 12 sites", bench.brain_table(664), bench.brain_table(664, seed=1)
     )
+
+
+def usual_eyetrack(bench):
     studies = [(bench.viewers(seed=seed), bench.detectors) for seed in (0, 1)]
     yield from _train_and_apply(bench, "eyetrack", "106 people, 54 s at 1080p", *studies)
 
@@ -82,7 +85,9 @@ def all_selectors(bench):
 
 def many_brains(bench):
     root, table = bench.brain_table(6640)
-    yield from _steps(bench, "smri", root, "6,640 x 544, 12 sites", table, [("group", "large", "group")])
+    yield from _steps(
+        bench, "smri", root, "6,640 x 544, 12 sites", table, [("--scope global", "large", "group", "--scope", "global")]
+    )
 
 
 def _viewing(label, bench, **study):
@@ -90,7 +95,10 @@ def _viewing(label, bench, **study):
 
 
 SMALLER = replace(PAPER_FILM, size=(640, 360))
-PARTS = {part.__name__: part for part in (tiny, real_smri, real_eyetrack, usual, all_selectors, many_brains)} | {
+PARTS = {
+    part.__name__: part
+    for part in (tiny, real_smri, real_eyetrack, usual_smri, usual_eyetrack, all_selectors, many_brains)
+} | {
     "short_video": partial(_viewing, "106 people, 54 s at 360p", film=SMALLER),
     "long_video": partial(_viewing, "106 people, 9 min at 360p", film=replace(SMALLER, n_clips=90)),
     "many_viewers": partial(_viewing, "1,060 people, 54 s at 360p", film=SMALLER, scale=10),

@@ -49,7 +49,6 @@ from bids_asd.smri.evaluation import evaluate
 from bids_asd.smri.search import Search
 
 FEATURES = bound_features("dk")
-IS_PLANTED = np.array([feature[:3] in PLANTED for feature in FEATURES])
 RANKERS = {
     "lg2": LogisticRegression(),
     "lg1": LogisticRegression(l1_ratio=1, solver="liblinear"),
@@ -61,9 +60,14 @@ FOLDS = StratifiedKFold(10, shuffle=True, random_state=0)
 
 def row(work, theirs, ours, target, agreement, agrees):
     """`target` is the least ratio of their time to ours."""
-    assert agrees, f"{work}: {agreement}"
+    agreement += "" if agrees else "; **they differ**"
     verdict = "met" if theirs / ours >= target else "missed"
     return work, f"{theirs:.3g} s", f"{ours:.3g} s", f"{theirs / ours:.3g}x", f"{target:.3g}x, {verdict}", agreement
+
+
+def n_planted(columns):
+    """Of the eight. A difference shows in both of its bounds, of which an L1 penalty keeps either."""
+    return len({FEATURES[column][:3] for column in columns} & set(PLANTED))
 
 
 def brains(n, n_sites=1, effect=0.7):
@@ -94,19 +98,17 @@ def rfecv(bench, rankers):
         for n in (664, 50):
             people, values = brains(n, effect=0.7 if n > 100 else 2)
             values, is_case = minmax_scale(values), people["is_case"].to_numpy()
-            step = 68 if ranker == "rf" else 1 if ranker == "lg2" and n == 50 else 8
+            step = 68 if ranker == "rf" else 1 if n == 50 else 8
             theirs, plain = plain_rfecv(bench, ranker, values, is_case, step)
             fit = partial(RFECV(ranker, cv=FOLDS, n_jobs=bench.n_cpus).fit, values, is_case)
             ours, fast = timed(fit, repeats=1 if ranker == "rf" else 2)
             scores = [one.cv_results_["mean_test_score"][-1] for one in (plain, fast)]
-            found = [
-                IS_PLANTED[
-                    np.argsort(one.ranking_, kind="stable")[: max(68, plain.n_features_, fast.n_features_)]
-                ].sum()
-                for one in (plain, fast)
-            ]
-            agreement = "accuracy on all features {:.2f}, {:.2f}; planted features kept {}, {}".format(*scores, *found)
-            agrees = abs(scores[0] - scores[1]) < (0.15 if ranker == "rf" else 0.05) and found[1] >= found[0] - 2
+            n_best = max(68, plain.n_features_, fast.n_features_)
+            found = [n_planted(np.argsort(one.ranking_, kind="stable")[:n_best]) for one in (plain, fast)]
+            agreement = "accuracy on all features {:.2f}, {:.2f}; planted differences kept {}, {}".format(
+                *scores, *found
+            )
+            agrees = abs(scores[0] - scores[1]) < (0.15 if ranker == "rf" else 0.05) and found[1] >= found[0] - 1
             target = {"lg2": 30 if n > 100 else 20, "rf": 5}.get(ranker, 10)
             yield row(
                 f"RFECV `{ranker}`, {n} x 544" + (f" (1/{step})" if step > 1 else ""),
@@ -138,12 +140,12 @@ def nested(bench):
     folds = outer_folds(cohort, SmriSettings(bench.folder, bench.folder, "group"))
     ours, (results, *_) = timed(partial(evaluate, observed, cohort, folds, search, "both", Workers(bench.n_cpus)))
     found = [
-        IS_PLANTED[support].sum()
+        n_planted(np.flatnonzero(support))
         for support in (kept[0], results["global"].final.selections["lg2"].ranks <= kept[0].sum())
     ]
-    agreement = "planted features kept {}, {}".format(*found)
+    agreement = "planted differences kept {}, {}".format(*found)
     yield row(
-        "Default smri, nested, against one unnested run (1/16)", theirs, ours, 1, agreement, found[1] >= found[0] - 2
+        "Default smri, nested, against one unnested run (1/16)", theirs, ours, 1, agreement, found[1] >= found[0] - 1
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
+from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
 from bids_asd.dataset import archive
@@ -65,6 +66,11 @@ class Workers:
             n_jobs = self.n_cpus if n_tasks > 1 else 1
             with joblib.parallel_config("threading" if self.threads else "loky", n_jobs=n_jobs):
                 yield
+
+
+def release_processes() -> None:
+    """joblib keeps its idle processes, and their memory, for five minutes."""
+    get_reusable_executor(reuse=True).shutdown()
 
 
 def connect(address: str) -> Any:

@@ -4,23 +4,22 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from joblib import Parallel, delayed
 
 from bids_asd.errors import listing
 from bids_asd.progress import log
 from bids_asd.settings import Settings
 
 TIMEOUT_SECONDS = 600
+# Enough for any participants table, which is misjudged if cut short. Whole gaze files would take a gigabyte.
+MAX_ROWS = 20_000
 
 
 def validate(root: Path, scratch: Path) -> dict[str, Any]:
     """`status`, and the `findings` counted by severity and code."""
     command = [sys.executable, "-c", "from bids_validator_deno import cli; cli()"]
-    command += [str(root.absolute()), "--format", "json", "--max-rows", "-1", "--ignoreNiftiHeaders"]
+    command += [str(root.absolute()), "--format", "json", "--max-rows", str(MAX_ROWS), "--ignoreNiftiHeaders"]
     environment = {**os.environ, "DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
     try:
         finished = subprocess.run(command, capture_output=True, env=environment, timeout=TIMEOUT_SECONDS)
@@ -39,11 +38,9 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
     return {"status": status, "findings": [findings[key] for key in sorted(findings) if key[0] != "ignore"]}
 
 
-def validate_input(settings: Settings, meanwhile: Callable[[], object] = lambda: None) -> dict[str, Any]:
-    """`meanwhile` is work for a second processor, or for afterwards."""
+def validate_input(settings: Settings) -> dict[str, Any]:
     if settings.skip_bids_validation:
         return {"status": "Validation was skipped.", "findings": []}
-    work = delayed(validate)(settings.bids_dir, settings.work), delayed(meanwhile)()
-    result, _ = Parallel(min(2, settings.n_cpus), "threading")(work)
+    result = validate(settings.bids_dir, settings.work)
     log.info(result["status"])
     return result

@@ -1,7 +1,6 @@
 """The eyetrack group level: fixation maps to attention models, votes and a cross-validated result."""
 
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -62,8 +61,7 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
     if analysis.is_current():
         return
     with analysis.staging() as outputs:
-        needs_tensorflow = settings.learner == "ann" and not settings.dask_scheduler
-        validation = validate_input(settings, lambda: needs_tensorflow and import_module("bids_asd.eyetrack.network"))
+        validation = validate_input(settings)
         viewing, cohort = study.view(settings.motion_threshold), _cohort(study)
         log.info(
             "Analysing %d people, %d frame groups and %d features",

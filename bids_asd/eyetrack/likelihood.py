@@ -25,7 +25,9 @@ def draw_pixels(viewing: Viewing, weights: Array, seed: int, groups: Array | Non
     points, person = viewing.points, viewing.person
     seconds = points.seconds if groups is None else points.seconds * groups[points.group]
     per_second = weights / np.maximum(np.bincount(person, seconds, viewing.n_people), 1e-12)
-    running = np.cumsum(seconds * per_second[person])
+    running = per_second[person]
+    running *= seconds
+    np.cumsum(running, out=running)
     if not running[-1] > 0:
         raise DataError("A group has no gaze on the training scenes. Add participants, or check the fixation maps.")
     rng = np.random.default_rng(seed)

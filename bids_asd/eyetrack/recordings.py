@@ -21,7 +21,7 @@ from bids_asd.eyetrack.gaze import read_gaze
 from bids_asd.eyetrack.samples import eye_columns
 from bids_asd.eyetrack.screen import Screen, read_screen
 from bids_asd.eyetrack.timeline import Timeline, timeline_of
-from bids_asd.parallel import Workers
+from bids_asd.parallel import Workers, release_processes
 from bids_asd.settings import EyetrackSettings
 
 FORMAT_VERSION = 1
@@ -220,6 +220,9 @@ def map_people(
                 tasks[person] = partial(_store_person, settings, runs)
         except AppError as error:
             failures[person] = error
-    results = Workers(settings.n_cpus, threads=len(tasks) < PROCESSES_FROM).run("Fixation maps", tasks)
+    use_processes = len(tasks) >= PROCESSES_FROM and settings.n_cpus > 1
+    results = Workers(settings.n_cpus, threads=not use_processes).run("Fixation maps", tasks)
+    if use_processes:
+        release_processes()
     failures |= {person: result for person, result in results.items() if isinstance(result, AppError)}
     return {person: result for person, result in results.items() if isinstance(result, list)}, failures
