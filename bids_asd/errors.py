@@ -50,6 +50,10 @@ class BusyError(AppError):
     meaning = "Another job is doing this work; try again later"
 
 
+class KilledError(Exception):
+    """A worker process ended without a word."""
+
+
 def listing(items: Iterable[object], most: int = 6) -> str:
     """Join items for a message, cutting a long list short."""
     names = [str(item) for item in items]

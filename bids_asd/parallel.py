@@ -1,55 +1,91 @@
-"""Runs independent tasks on local processors or a Dask cluster, and keeps each finished one."""
+"""Shares the command's processors among tasks, or sends them to a Dask cluster, and keeps each finished one."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import joblib
-from joblib.externals.loky import get_reusable_executor
-from threadpoolctl import threadpool_limits
-
 from bids_asd.dataset import archive
 from bids_asd.dataset.fingerprints import fingerprint
-from bids_asd.errors import MissingInputError, UsageError
+from bids_asd.errors import AppError, InputOutputError, MissingInputError, UsageError
+from bids_asd.processes import Processors, in_processes
 from bids_asd.progress import log, track
 
 K = TypeVar("K")
 T = TypeVar("T")
 
 
-def _call(key: K, task: Callable[[], T], remote: bool) -> tuple[K, T]:
-    # Sums depend on the number of BLAS threads. Local workers inherit one thread from the command.
-    if remote:
-        threadpool_limits(1)
-    return key, task()
-
-
 @dataclass(frozen=True)
 class Workers:
+    """With no `processors`, everything runs in the calling thread."""
+
     n_cpus: int = 1
+    processors: Processors | None = None
     dask_scheduler: str | None = None
-    threads: bool = False
     checkpoints: Path | None = None
 
+    @classmethod
+    def of(cls, n_cpus: int) -> "Workers":
+        """Work that overlaps must come from one of these, or it would take more than `n_cpus` between it."""
+        return cls(n_cpus, Processors(n_cpus) if n_cpus > 1 else None)
+
+    def for_training(self, dask_scheduler: str | None, checkpoints: Path) -> "Workers":
+        """Within `checkpoints`, a key must identify its task."""
+        return replace(self, dask_scheduler=dask_scheduler, checkpoints=checkpoints)
+
+    def divided(self, n_tasks: int) -> "Workers":
+        """For each of several tasks that can use more than one processor."""
+        share = -(-self.n_cpus // max(n_tasks, 1))
+        return Workers(share, self.processors if share > 1 else None)
+
     def run(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> dict[K, T]:
-        """Results by key, in the order of `tasks`. Within `checkpoints`, a key must identify its task."""
+        with self.start(description, tasks) as finish:
+            return finish()
+
+    def attempt(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> tuple[dict[K, T], dict[K, AppError]]:
+        """The results, and the errors of the tasks whose input was at fault. A full disk still stops them all."""
+        done = self.run(description, {key: partial(_attempt, task) for key, task in tasks.items()})
+        errors = {key: result for key, result in done.items() if isinstance(result, AppError)}
+        return {key: result for key, result in done.items() if not isinstance(result, AppError)}, errors
+
+    @contextmanager
+    def start(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> Iterator[Callable[[], dict[K, T]]]:
+        """Lets the tasks run beside the block, which must call what is yielded to get their results, by key and in
+        order. With no `description`, progress is not shown."""
         results = self._finished(tasks)
         if results:
             log.info("%s: reusing %d of %d finished parts", description, len(results), len(tasks))
-        waiting = [key for key in tasks if key not in results]
-        if waiting:
-            with self._backend(len(waiting)):
-                remote = self.dask_scheduler is not None
-                calls = (joblib.delayed(_call)(key, tasks[key], remote) for key in waiting)
-                # No memory-mapped arguments: a container's /dev/shm and /tmp may hold only 64 MB.
-                done = joblib.Parallel(return_as="generator_unordered", max_nbytes=None, batch_size=1)(calls)
-                for key, result in track(done, description, len(waiting)):
+        waiting = {key: task for key, task in tasks.items() if key not in results}
+        with self._dispatch(waiting) as done:
+
+            def finish() -> dict[K, T]:
+                for key, result in track(done, description, len(waiting)) if description and waiting else done:
                     results[key] = result
                     if self.checkpoints:
                         archive.save(self.checkpoints / f"{fingerprint(key)}.npz", result)
-        return {key: results[key] for key in tasks}
+                return {key: results[key] for key in tasks}
+
+            yield finish
+
+    def stream(self, function: Callable[[K], T], items: Iterable[K]) -> Iterator[T]:
+        """`map` on threads, with only a few items in memory. The caller's own processor makes the items."""
+        if not (processors := self.processors):
+            yield from map(function, items)
+            return
+        pending: deque[Future[T]] = deque()
+        threads = ThreadPoolExecutor(self.n_cpus)
+        try:
+            for item in items:
+                pending.append(threads.submit(processors.call, function, item))
+                while pending and (pending[0].done() or len(pending) > 2 * self.n_cpus):
+                    yield processors.result(pending.popleft())
+            yield from map(processors.result, pending)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
 
     def _finished(self, tasks: Mapping[K, Any]) -> dict[K, Any]:
         if not self.checkpoints:
@@ -57,20 +93,41 @@ class Workers:
         found = {key: archive.load(self.checkpoints / f"{fingerprint(key)}.npz") for key in tasks}
         return {key: result for key, result in found.items() if result is not None}
 
-    @contextmanager
-    def _backend(self, n_tasks: int) -> Iterator[None]:
-        if self.dask_scheduler:
-            with connect(self.dask_scheduler), joblib.parallel_config("dask", n_jobs=-1):
-                yield
-        else:
-            n_jobs = self.n_cpus if n_tasks > 1 else 1
-            with joblib.parallel_config("threading" if self.threads else "loky", n_jobs=n_jobs):
-                yield
+    def _dispatch(self, tasks: Mapping[K, Callable[[], T]]) -> AbstractContextManager[Iterator[tuple[K, T]]]:
+        if tasks and self.dask_scheduler:
+            return _on_cluster(tasks, self.dask_scheduler)
+        if tasks and self.processors:
+            return in_processes(tasks, self.processors)
+        return nullcontext((key, task()) for key, task in tasks.items())
 
 
-def release_processes() -> None:
-    """joblib keeps its idle processes, and their memory, for five minutes."""
-    get_reusable_executor(reuse=True).shutdown()
+SERIAL = Workers()
+
+
+def _attempt(task: Callable[[], T]) -> T | AppError:
+    try:
+        return task()
+    except InputOutputError:
+        raise
+    except AppError as error:
+        return error
+
+
+def _call_remotely(key: K, task: Callable[[], T]) -> tuple[K, T]:
+    from threadpoolctl import threadpool_limits
+
+    # Sums depend on the number of BLAS threads. Local processes inherit one thread from the command.
+    threadpool_limits(1)
+    return key, task()
+
+
+@contextmanager
+def _on_cluster(tasks: Mapping[K, Callable[[], T]], address: str) -> Iterator[Iterator[tuple[K, T]]]:
+    import joblib
+
+    with connect(address), joblib.parallel_config("dask", n_jobs=-1):
+        calls = (joblib.delayed(_call_remotely)(key, task) for key, task in tasks.items())
+        yield joblib.Parallel(return_as="generator_unordered", batch_size=1)(calls)
 
 
 def connect(address: str) -> Any:

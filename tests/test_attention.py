@@ -21,6 +21,7 @@ from bids_asd.eyetrack.selection import genetic, relief
 from bids_asd.eyetrack.stimulus import prepare_stimulus
 from bids_asd.eyetrack.timeline import scan
 from bids_asd.eyetrack.viewing import load_viewing
+from bids_asd.parallel import Workers
 from bids_asd.settings import PIXEL_FEATURES, EyetrackSettings
 from tests.support import FILM, assert_at_chance, cohort_of
 
@@ -33,7 +34,7 @@ def stimulus(tmp_path_factory):
     path = tmp_path_factory.mktemp("film") / "film.mp4"
     write_film(FILM, path)
     timeline = scan(path)
-    return prepare_stimulus("film", path, timeline, read_scenes(path, timeline), 2.0, {}, path.parent, 1)
+    return prepare_stimulus("film", path, timeline, read_scenes(path, timeline), 2.0, {}, path.parent, Workers())
 
 
 class SimulatedRun:
@@ -51,7 +52,7 @@ def simulate(stimulus, viewers, seed=0, cases_stop_at=np.inf):
     for recording in recordings[1::2]:
         recording.eyes[:, recording.time > cases_stop_at] = np.nan
     runs = {str(person): [SimulatedRun(one, stimulus.timeline)] for person, one in enumerate(recordings)}
-    return load_viewing(runs, [stimulus]), np.array([oracle_score(FILM, viewers, one) for one in recordings])
+    return load_viewing(runs, [stimulus], Workers()), np.array([oracle_score(FILM, viewers, one) for one in recordings])
 
 
 def nested_auc(viewing, cohort, seed=0, n_folds=2):

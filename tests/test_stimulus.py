@@ -18,6 +18,7 @@ from bids_asd.eyetrack.stimulus import prepare_stimulus
 from bids_asd.eyetrack.timeline import find_picture, scan
 from bids_asd.eyetrack.video import GRID
 from bids_asd.eyetrack.viewing import thin
+from bids_asd.parallel import Workers
 from bids_asd.settings import PIXEL_FEATURES
 from tests.support import FILM, colourful, write_json
 
@@ -114,7 +115,7 @@ def write_moving(path, rate, pixels_per_second, seconds=2, part=np.s_[:, :]):
 def test_motion_responds_where_the_picture_moves(tmp_path):
     source = write_moving(tmp_path / "moving.avi", 25, 50, part=np.s_[:, :175])
     motion = (
-        prepare_stimulus("moving", *source, 2.0, {}, tmp_path, 1)
+        prepare_stimulus("moving", *source, 2.0, {}, tmp_path, Workers())
         .whole(3)[:, PIXEL_FEATURES.index("motion")]
         .reshape(GRID)
     )

@@ -1,5 +1,7 @@
 """The three commands."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,7 +15,7 @@ from typing import Any
 
 from bids_asd import __version__
 from bids_asd.cli.parsers import APPS, Number, Parser, parse, path
-from bids_asd.errors import AppError, InputOutputError
+from bids_asd.errors import AppError, InputOutputError, KilledError
 from bids_asd.progress import log, start_logging
 
 # Work is spread by task, so each library keeps to one thread: --n-cpus then holds, and sums do not depend on it.
@@ -52,6 +54,10 @@ def _stop(number: int, _: object) -> None:
 
 def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
     os.environ.update(ENVIRONMENT)
+    # The libraries make millions of lasting objects. Searching those for garbage takes a second as they are imported,
+    # and another at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     start_logging()
     signal.signal(signal.SIGTERM, _stop)
     try:
@@ -65,10 +71,10 @@ def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
     except OSError as error:
         log.error("%s. Check the free space and permissions, then run again.", error)
         return InputOutputError.exit_code
+    except (MemoryError, KilledError):
+        log.error("A process ran out of memory or was killed. Ask for more memory, or lower --n-cpus.")
+        return 1
     except Exception as error:
-        if isinstance(error, MemoryError) or type(error).__name__ == "TerminatedWorkerError":
-            log.error("A process ran out of memory or was killed. Ask for more memory, or lower --n-cpus.")
-            return 1
         details = traceback.format_exc()
         with suppress(OSError):
             if crash_folder:

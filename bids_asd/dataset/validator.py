@@ -4,23 +4,44 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bids_asd.errors import listing
+from bids_asd.dataset.files import read_bytes
+from bids_asd.dataset.tables import MAX_TABLE_BYTES
+from bids_asd.errors import AppError, listing
+from bids_asd.parallel import Workers
 from bids_asd.progress import log
 from bids_asd.settings import Settings
 
 TIMEOUT_SECONDS = 600
-# Enough for any participants table, which is misjudged if cut short. Whole gaze files would take a gigabyte.
-MAX_ROWS = 20_000
+USUAL_ROWS = 1000
+
+
+def _rows_to_check(root: Path) -> int:
+    """A participants table is misjudged if cut short, and every further row of each gaze file costs time."""
+    try:
+        return max(USUAL_ROWS, len(read_bytes(root / "participants.tsv", MAX_TABLE_BYTES).splitlines()) + 1)
+    except AppError:
+        return USUAL_ROWS
 
 
 def validate(root: Path, scratch: Path) -> dict[str, Any]:
     """`status`, and the `findings` counted by severity and code."""
     command = [sys.executable, "-c", "from bids_validator_deno import cli; cli()"]
-    command += [str(root.absolute()), "--format", "json", "--max-rows", str(MAX_ROWS), "--ignoreNiftiHeaders"]
+    command += [
+        str(root.absolute()),
+        "--format",
+        "json",
+        "--max-rows",
+        str(_rows_to_check(root)),
+        "--ignoreNiftiHeaders",
+    ]
     environment = {**os.environ, "DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
+    environment["DENO_V8_FLAGS"] = "--single-threaded"
     try:
         finished = subprocess.run(command, capture_output=True, env=environment, timeout=TIMEOUT_SECONDS)
         issues = json.loads(finished.stdout)["issues"]
@@ -38,9 +59,20 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
     return {"status": status, "findings": [findings[key] for key in sorted(findings) if key[0] != "ignore"]}
 
 
-def validate_input(settings: Settings) -> dict[str, Any]:
+def _validate_input(settings: Settings) -> dict[str, Any]:
     if settings.skip_bids_validation:
         return {"status": "Validation was skipped.", "findings": []}
-    result = validate(settings.bids_dir, settings.work)
-    log.info(result["status"])
-    return result
+    return validate(settings.bids_dir, settings.work)
+
+
+@contextmanager
+def validating(settings: Settings, workers: Workers) -> Iterator[Callable[[], dict[str, Any]]]:
+    """Validates the input beside the block. What is yielded waits for the result."""
+    with workers.start("", {"input": partial(_validate_input, settings)}) as finish:
+
+        def result() -> dict[str, Any]:
+            found = finish()["input"]
+            log.info(found["status"])
+            return found
+
+        yield result

@@ -1,6 +1,7 @@
 """A visual attention model: how much likelier than chance a group is to look at a pixel."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
 from scipy.special import logit
@@ -71,6 +72,12 @@ def _network(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
     from bids_asd.eyetrack.network import train_network
 
     return train_network(pixels, is_fixated, seed)
+
+
+def import_learner(recipe: Recipe) -> None:
+    """So that workers inherit TensorFlow. It must not have started its threads by then, as a fork has none."""
+    if recipe.learner == "ann":
+        import_module("bids_asd.eyetrack.network")
 
 
 def fit_attention(fixated: Array, unfixated: Array, recipe: Recipe) -> AttentionModel:

@@ -12,21 +12,21 @@ from bids_asd.dataset.fingerprints import code_digest, fingerprint
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
 from bids_asd.dataset.predictions import PredictionWriter
-from bids_asd.dataset.validator import validate_input
+from bids_asd.dataset.validator import validating
 from bids_asd.errors import UsageError
 from bids_asd.evaluation import nested
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import require_enough
 from bids_asd.evaluation.summary import figures, model_card, summarise, summarise_training, write_results
 from bids_asd.eyetrack import evaluation, group_report
-from bids_asd.eyetrack.attention import Recipe
-from bids_asd.eyetrack.personal import write_people
+from bids_asd.eyetrack.attention import Recipe, import_learner
+from bids_asd.eyetrack.personal import personal_files
 from bids_asd.eyetrack.published import as_published
 from bids_asd.eyetrack.recordings import tracked_share
 from bids_asd.eyetrack.reliance import feature_table, write_feature_table
 from bids_asd.eyetrack.study import Study, wanted_features
 from bids_asd.eyetrack.trained import EyetrackModel, apply_model, read_study
-from bids_asd.eyetrack.viewing import Viewing
+from bids_asd.eyetrack.viewing import Viewing, read_points
 from bids_asd.parallel import Workers
 from bids_asd.progress import log
 from bids_asd.report.group import GroupReport
@@ -60,9 +60,13 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
     analysis = Analysis(settings, study.state())
     if analysis.is_current():
         return
-    with analysis.staging() as outputs:
-        validation = validate_input(settings)
-        viewing, cohort = study.view(settings.motion_threshold), _cohort(study)
+    workers = Workers.of(settings.n_cpus)
+    with analysis.staging() as outputs, validating(settings, workers) as validation:
+        with workers.start("Stimuli", study.stimulus_tasks(settings.motion_threshold, workers)) as finish:
+            if workers.processors and not settings.dask_scheduler:
+                import_learner(recipe)
+            stimuli = list(finish().values())
+        viewing, cohort = study.view(stimuli, workers), _cohort(study)
         log.info(
             "Analysing %d people, %d frame groups and %d features",
             len(cohort),
@@ -73,12 +77,9 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
         key = fingerprint(
             code_digest(), study.state(), cohort, recipe, folds, settings.motion_threshold, settings.folds
         )
-        # Threads share one TensorFlow, which costs seconds and half a gigabyte in each process.
-        workers = Workers(
-            settings.n_cpus, settings.dask_scheduler, threads=True, checkpoints=settings.work / "folds" / key
-        )
-        result = evaluation.evaluate(viewing, cohort, folds, recipe, workers)
-        permuted = nested.permuted_aucs(cohort, settings, workers, partial(evaluation.score_anew, viewing, recipe))
+        trainers = workers.for_training(settings.dask_scheduler, settings.work / "folds" / key)
+        result = evaluation.evaluate(viewing, cohort, folds, recipe, trainers)
+        permuted = nested.permuted_aucs(cohort, settings, trainers, partial(evaluation.score_anew, viewing, recipe))
 
         baselines = _baselines(study, viewing)
         predictions, summary = summarise_training(roster, cohort, folds, result.result, baselines, permuted)
@@ -87,9 +88,9 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
         if unseen := result.on_new_scenes:
             summary["held_out_scenes"] = figures(cohort, unseen.score, unseen.predicted)
         if settings.as_published:
-            runs = [run for own in study.included.values() for run in own]
+            points = read_points(study.included, stimuli, workers, thinned=False)
             shuffled = nested.shuffled_for_comparison(cohort, settings)
-            summary["as_published"] = as_published(viewing, runs, cohort, shuffled, recipe, workers)
+            summary["as_published"] = as_published(viewing, points, cohort, shuffled, recipe, trainers)
 
         levels = np.split(result.final.levels, viewing.first_groups[1:-1])
         model = EyetrackModel(
@@ -103,13 +104,16 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
         )
         card = model_card(roster, summary) | group_report.describe_model(model)
         save_model(outputs.group / "model", settings.app, model, card)
-        features = feature_table(viewing, cohort, recipe, result)
-        write_feature_table(features, outputs.group)
-        writer = PredictionWriter(outputs, "attention models", model.groups, card)
-        write_people(writer, study, predictions, (viewing, result.at_points))
         write_results(outputs, roster, predictions, summary)
-        report = GroupReport(settings, outputs, roster, predictions, summary, validation, card)
-        group_report.write_training(report, study, viewing, model, features)
+        report = GroupReport(settings, outputs, roster, predictions, summary, validation(), card)
+        writer = PredictionWriter(outputs, "attention models", model.groups, card)
+        with workers.start(
+            "Writing votes", personal_files(writer, study, predictions, (viewing, result.at_points))
+        ) as finish:
+            features = feature_table(viewing, cohort, recipe, result)
+            write_feature_table(features, outputs.group)
+            group_report.write_training(report, study, viewing, model, features)
+            finish()
 
 
 def _baselines(study: Study, viewing: Viewing) -> dict[str, Array]:
@@ -142,14 +146,15 @@ def _apply(settings: EyetrackSettings, dataset: Dataset) -> None:
     analysis = Analysis(settings, saved.checksum, study.state())
     if analysis.is_current():
         return
-    with analysis.staging() as outputs:
-        predictions, viewing, at_points = apply_model(saved.content, study)
+    workers = Workers.of(settings.n_cpus)
+    with analysis.staging() as outputs, validating(settings, workers) as validation:
+        predictions, viewing, at_points = apply_model(saved.content, study, workers)
         study.roster.require_anybody()
         summary = summarise(study.roster, predictions, refitted=False)
         summary |= {"model": saved.checksum, "groups": saved.content.groups, **_data_loss(study)}
-        write_people(saved.writer(outputs), study, predictions, (viewing, at_points))
         write_results(outputs, study.roster, predictions, summary)
-        report = GroupReport(
-            settings, outputs, study.roster, predictions, summary, validate_input(settings), saved.card
-        )
-        group_report.write_application(report, study, viewing, saved.content)
+        files = personal_files(saved.writer(outputs), study, predictions, (viewing, at_points))
+        with workers.start("Writing votes", files) as finish:
+            report = GroupReport(settings, outputs, study.roster, predictions, summary, validation(), saved.card)
+            group_report.write_application(report, study, viewing, saved.content)
+            finish()

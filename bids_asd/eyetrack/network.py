@@ -1,6 +1,5 @@
 """Trains the paper's network in TensorFlow. No other module imports TensorFlow, which takes seconds."""
 
-import threading
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -15,7 +14,6 @@ N_HIDDEN = 10
 N_INPUTS = 32
 BATCH, N_BATCHES, STEPS = 256, 128, 768
 LEARNING_RATE, WEIGHT_DECAY = 0.04, 3e-4
-_COMPILING = threading.Lock()
 
 
 def _descend(pixels: Any, labels: Any, start: Any) -> Any:
@@ -42,11 +40,10 @@ def _compiled() -> Any:
     # One thread a network keeps sums, and so results, the same for any --n-cpus.
     with suppress(RuntimeError):
         tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
         tf.config.set_visible_devices([], "GPU")
     shapes = ((N_BATCHES, N_INPUTS, BATCH), (N_BATCHES, BATCH), ((N_INPUTS + 1) * N_HIDDEN + 1,))
-    function = tf.function(_descend, jit_compile=True).get_concrete_function(*map(tf.TensorSpec, shapes))
-    function(*map(tf.zeros, shapes))
-    return function
+    return tf.function(_descend, jit_compile=True).get_concrete_function(*map(tf.TensorSpec, shapes))
 
 
 def train_network(pixels: Array, is_fixated: Array, seed: int) -> Network:
@@ -59,9 +56,7 @@ def train_network(pixels: Array, is_fixated: Array, seed: int) -> Network:
     rows = np.resize(rng.permutation(len(pixels)), (N_BATCHES, BATCH))
     inputs = np.zeros((N_BATCHES, N_INPUTS, BATCH), dtype=np.float32)
     inputs[:, :n_features], inputs[:, -1] = pixels.take(rows, axis=0).transpose(0, 2, 1), 1
-    with _COMPILING:
-        descend = _compiled()
-    learned = descend(*map(tf.constant, (inputs, is_fixated[rows].astype(np.float32), start))).numpy()
+    learned = _compiled()(*map(tf.constant, (inputs, is_fixated[rows].astype(np.float32), start))).numpy()
     hidden, output = learned[: first_layer.size].reshape(first_layer.shape), learned[first_layer.size : -1]
     # sigmoid(a) = (1 + tanh(a / 2)) / 2
     weights = [np.ascontiguousarray(hidden[:, :n_features].T / 2), output[:, None] / 2]

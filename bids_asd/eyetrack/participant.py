@@ -1,5 +1,7 @@
 """The eyetrack participant level: gaze, events and stimuli to fixation maps."""
 
+from functools import partial
+
 from bids_asd.dataset.analysis import Outputs
 from bids_asd.dataset.derivatives import prepare_output
 from bids_asd.dataset.layout import Dataset
@@ -8,6 +10,7 @@ from bids_asd.dataset.roster import select_labels
 from bids_asd.errors import Problems, listing
 from bids_asd.eyetrack.participant_report import write_page
 from bids_asd.eyetrack.recordings import map_people, nothing_found
+from bids_asd.parallel import Workers
 from bids_asd.progress import log
 from bids_asd.settings import EyetrackSettings
 
@@ -23,11 +26,14 @@ def run(settings: EyetrackSettings) -> None:
 
 def _map(settings: EyetrackSettings, dataset: Dataset) -> None:
     labels = select_labels(settings, dataset.subjects)
-    runs, failures = map_people(dataset, settings, labels)
-    outputs = Outputs(settings.output_dir, "")
-    for person, own in runs.items():
-        if any(run.is_new for run in own) or not outputs.report(person).exists():
-            write_page(outputs.report(person), person, own, settings)
+    mapped = map_people(dataset, settings, labels)
+    runs, failures, outputs = mapped.runs, mapped.failures, Outputs(settings.output_dir, "")
+    pages = {
+        person: partial(write_page, outputs.report(person), person, own, mapped.timelines, settings.min_valid)
+        for person, own in runs.items()
+        if any(run.is_new for run in own) or not outputs.report(person).exists()
+    }
+    Workers.of(settings.n_cpus).run("Writing reports", pages)
     problems = Problems(failures.values())
     lacking = [person for label in labels if (person := f"sub-{label}") not in runs and person not in failures]
     if len(lacking) == len(labels) or (lacking and settings.participant_label):
@@ -38,12 +44,14 @@ def _map(settings: EyetrackSettings, dataset: Dataset) -> None:
 
 
 def _predict(settings: EyetrackSettings, dataset: Dataset) -> None:
-    from bids_asd.eyetrack.personal import write_people
+    from bids_asd.eyetrack.personal import personal_files
     from bids_asd.eyetrack.trained import apply_model, read_study
 
     assert settings.model
     saved = load_model(settings.model, settings.app)
     study = read_study(settings, dataset, saved.content)
-    predictions, viewing, at_points = apply_model(saved.content, study)
-    write_people(saved.writer(Outputs.of(settings)), study, predictions, (viewing, at_points))
+    workers = Workers.of(settings.n_cpus)
+    predictions, viewing, at_points = apply_model(saved.content, study, workers)
+    writer = saved.writer(Outputs.of(settings))
+    workers.run("Writing votes", personal_files(writer, study, predictions, (viewing, at_points)))
     study.roster.require_predictions(settings)

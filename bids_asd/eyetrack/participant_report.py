@@ -8,8 +8,8 @@ import numpy as np
 
 from bids_asd.arrays import Array
 from bids_asd.eyetrack import pictures
-from bids_asd.eyetrack.recordings import Run, stimuli_dir, tracked_share
-from bids_asd.eyetrack.timeline import timeline_of
+from bids_asd.eyetrack.recordings import Run, tracked_share
+from bids_asd.eyetrack.timeline import Timeline
 from bids_asd.report.page import (
     CASE,
     CONTROL,
@@ -22,17 +22,15 @@ from bids_asd.report.page import (
     describe_prediction,
     percent,
 )
-from bids_asd.settings import EyetrackSettings
 
 SECONDS_AROUND_FRAME = 0.3
 MAX_PICTURES_PER_RUN = 12
 MAX_BARS = 450
 
 
-def _gaze_pictures(run: Run, settings: EyetrackSettings) -> Gallery:
+def _gaze_pictures(run: Run, timelines: Mapping[str, Timeline]) -> Gallery:
     maps = run.maps()
-    timelines = {name: timeline_of(stimuli_dir(settings) / name, settings.work) for name in maps}
-    stills = [(name, frame) for name, timeline in timelines.items() for frame in timeline.stills]
+    stills = [(name, frame) for name in maps for frame in timelines[name].stills]
     shown = []
     for name, frame in stills[:: -(-len(stills) // MAX_PICTURES_PER_RUN)]:
         timeline, fixations = timelines[name], maps[name]
@@ -82,7 +80,8 @@ def write_page(
     path: Path,
     person: str,
     runs: Sequence[Run],
-    settings: EyetrackSettings,
+    timelines: Mapping[str, Timeline],
+    min_valid: float,
     prediction: dict[str, Any] | None = None,
     votes: Mapping[str, Mapping[str, Array]] | None = None,
 ) -> None:
@@ -102,7 +101,7 @@ def write_page(
         "distance, check the placement and ScreenOrigin; if they come early or late, check StartTime and the onsets."
     )
     sections.append(
-        Section("Gaze", [advice, *(block for run in runs for block in titled(run, _gaze_pictures(run, settings)))])
+        Section("Gaze", [advice, *(block for run in runs for block in titled(run, _gaze_pictures(run, timelines)))])
     )
     rows = [
         (
@@ -113,7 +112,7 @@ def write_page(
         )
         for run in runs
     ]
-    note = f"In all, {tracked_share(runs):.0%} was tracked. A group analysis needs {settings.min_valid:.0%}."
+    note = f"In all, {tracked_share(runs):.0%} was tracked. A group analysis needs {min_valid:.0%}."
     sections.append(Section("Tracked time", [Table(["Run", "Shown", "Tracked", "On the stimulus"], rows), note]))
     headline, lead = describe_prediction(prediction) if prediction else ("", [])
     Page(person, "bids-asd-eyetrack participant report", headline, lead, sections).write(path)

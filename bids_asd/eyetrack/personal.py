@@ -1,5 +1,9 @@
 """Each person's votes, prediction and report."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +14,6 @@ from bids_asd.eyetrack.participant_report import write_page
 from bids_asd.eyetrack.recordings import Run
 from bids_asd.eyetrack.study import Study
 from bids_asd.eyetrack.viewing import Viewing
-from bids_asd.progress import track
 
 _COLUMNS = {
     "stim_file": "The stimulus",
@@ -50,24 +53,36 @@ def _votes(viewing: Viewing, at_points: Array, rows: Array, run: Run) -> dict[st
     }
 
 
-def write_people(
-    writer: PredictionWriter, study: Study, predictions: pd.DataFrame, scored: tuple[Viewing | None, Array]
+def _write_person(
+    writer: PredictionWriter,
+    study: Study,
+    person: str,
+    row: Mapping[str, Any],
+    votes_in: Mapping[str, Callable[[], dict[str, Array]]],
 ) -> None:
+    runs, votes = study.runs[person], {stem: count() for stem, count in votes_in.items()}
+    for run in runs if votes else ():
+        path = writer.outputs.table(run.stem, "beh", "votes", "beh")
+        write_table(path, votes[run.stem], _COLUMNS, {"TaskName": run.sidecar["TaskName"]})
+    page, prediction = writer.outputs.report(person), writer.write(person, row)
+    write_page(page, person, runs, study.timelines, study.settings.min_valid, prediction, votes)
+
+
+def personal_files(
+    writer: PredictionWriter, study: Study, predictions: pd.DataFrame, scored: tuple[Viewing | None, Array]
+) -> dict[str, Callable[[], None]]:
+    """A task for each person who has gaze, which writes their files."""
     viewing, at_points = scored
+    write = partial(_write_person, writer, study)
+    tasks: dict[str, Callable[[], None]] = {}
     if viewing is not None:
         order = np.argsort(viewing.points.run, kind="stable")
-        points_of_run = iter(
-            np.split(order, np.cumsum(np.bincount(viewing.points.run, minlength=len(viewing.person_of_run))))
-        )
-        rows = predictions.to_dict("index")
-        for person, row in track(rows.items(), "Writing votes", len(rows)):
-            votes = {}
-            for run in study.runs[person]:
-                votes[run.stem] = _votes(viewing, at_points, next(points_of_run), run)
-                path = writer.outputs.table(run.stem, "beh", "votes", "beh")
-                write_table(path, votes[run.stem], _COLUMNS, {"TaskName": run.sidecar["TaskName"]})
-            prediction = writer.write(person, row)
-            write_page(writer.outputs.report(person), person, study.runs[person], study.settings, prediction, votes)
+        counts = np.bincount(viewing.points.run, minlength=len(viewing.person_of_run))
+        points_of_run = iter(np.split(order, np.cumsum(counts)))
+        for person, row in predictions.to_dict("index").items():
+            runs = study.runs[person]
+            votes = {run.stem: partial(_votes, viewing, at_points, next(points_of_run), run) for run in runs}
+            tasks[person] = partial(write, person, row, votes)
     for person in study.roster.exclusions.keys() & study.runs.keys():
-        prediction = writer.write(person, {"excluded": study.roster.exclusions[person]})
-        write_page(writer.outputs.report(person), person, study.runs[person], study.settings, prediction)
+        tasks[person] = partial(write, person, {"excluded": study.roster.exclusions[person]}, {})
+    return tasks

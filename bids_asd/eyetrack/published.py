@@ -1,6 +1,5 @@
 """The paper's own procedure: the 350 highest pixels, binary saliency maps, and votes by matching pixels."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,9 +15,8 @@ from bids_asd.evaluation.metrics import auc, rates, youden_threshold
 from bids_asd.eyetrack.attention import N_FIXATED, AttentionModel, Recipe, fit_attention
 from bids_asd.eyetrack.fixation_maps import N_CELLS
 from bids_asd.eyetrack.pixel_features import positions
-from bids_asd.eyetrack.recordings import Run
 from bids_asd.eyetrack.video import GRID
-from bids_asd.eyetrack.viewing import Points, Viewing, collect_points, grouped_maps
+from bids_asd.eyetrack.viewing import Points, Viewing
 from bids_asd.parallel import Workers
 from bids_asd.settings import PAPER_PIXEL_FEATURES
 
@@ -83,9 +81,9 @@ def _votes(viewing: Viewing, points: Points, is_case: Array, train: Array, frame
 
 
 def as_published(
-    viewing: Viewing, runs: Sequence[Run], true: Cohort, shuffled: Cohort, recipe: Recipe, workers: Workers
+    viewing: Viewing, points: Points, true: Cohort, shuffled: Cohort, recipe: Recipe, workers: Workers
 ) -> dict[str, Any]:
-    points = collect_points(grouped_maps(runs, viewing.stimuli))
+    """`points` has all of the gaze, unthinned."""
     recipe = replace(recipe, columns=recipe.columns[recipe.columns < len(PAPER_PIXEL_FEATURES)])
     rng, n_groups = np.random.default_rng(recipe.seed), viewing.first_groups[-1]
     frames = np.sort(rng.permutation(n_groups)[: min(N_DIAGNOSIS_FRAMES, n_groups // 2)])

@@ -1,9 +1,10 @@
 """Finds each person's recordings, and turns each run into a stored fixation map."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +15,19 @@ from bids_asd.dataset.analysis import Outputs
 from bids_asd.dataset.derivatives import stored_sidecar, write_table
 from bids_asd.dataset.fingerprints import code_digest, file_stamp, fingerprint
 from bids_asd.dataset.layout import Dataset, entities_of, label_problem, suffix_of
-from bids_asd.errors import AppError, DataError, InputOutputError, MissingInputError, NothingSelectedError
+from bids_asd.errors import AppError, DataError, MissingInputError, NothingSelectedError
 from bids_asd.eyetrack.events import Presentation, place, read_presentations
 from bids_asd.eyetrack.fixation_maps import FixationMap, map_gaze
 from bids_asd.eyetrack.gaze import read_gaze
 from bids_asd.eyetrack.samples import eye_columns
 from bids_asd.eyetrack.screen import Screen, read_screen
 from bids_asd.eyetrack.timeline import Timeline, timeline_of
-from bids_asd.parallel import Workers, release_processes
+from bids_asd.parallel import Workers
 from bids_asd.settings import EyetrackSettings
 
 FORMAT_VERSION = 1
 # With less of the valid gaze than this on the screen, the units or the origin are wrong.
 MIN_ON_SCREEN = 0.35
-PROCESSES_FROM = 60
 _COLUMNS = {
     "stim_file": "The stimulus, relative to the stimuli folder",
     "frame": "Frame, from 0",
@@ -62,6 +62,15 @@ class Run:
             rows = slice(start, start := start + stimulus["Rows"])
             maps[name] = FixationMap(frame[rows], row[rows], col[rows], seconds[rows])
         return maps
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """The runs, or else the error, of each participant_id. Whoever has no recording is in neither."""
+
+    runs: dict[str, list[Run]]
+    failures: dict[str, AppError]
+    timelines: dict[str, Timeline]
 
 
 def tracked_share(runs: Sequence[Run]) -> float:
@@ -156,9 +165,13 @@ def _map_recording(
     return float(lengths.sum()), tracked, fingerprint(np.round(valid, 3)) if valid.size else None
 
 
-def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording]) -> Run:
-    names = sorted({one.stim_file for recording in recordings for one in recording.presentations})
-    timelines = {name: timeline_of(stimuli_dir(settings) / name, settings.work) for name in names}
+def _stimuli_of(recordings: Iterable[Recording]) -> list[str]:
+    return sorted({one.stim_file for recording in recordings for one in recording.presentations})
+
+
+def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording], known: dict[str, Timeline]) -> Run:
+    names = _stimuli_of(recordings)
+    timelines = {name: known[name] for name in names}
     inputs = [
         ([(file_stamp(path), metadata) for path, metadata in one.files.items()], one.screen, one.presentations)
         for one in recordings
@@ -192,19 +205,13 @@ def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording
     return Run(stem, path, sidecar, is_new=True)
 
 
-def _store_person(settings: EyetrackSettings, runs: dict[str, list[Recording]]) -> list[Run] | AppError:
-    try:
-        return [_store_run(settings, stem, recordings) for stem, recordings in runs.items()]
-    except InputOutputError:
-        raise
-    except AppError as error:
-        return error
+def _store_person(
+    settings: EyetrackSettings, runs: dict[str, list[Recording]], timelines: dict[str, Timeline]
+) -> list[Run]:
+    return [_store_run(settings, stem, recordings, timelines) for stem, recordings in runs.items()]
 
 
-def map_people(
-    dataset: Dataset, settings: EyetrackSettings, labels: Sequence[str]
-) -> tuple[dict[str, list[Run]], dict[str, AppError]]:
-    """The runs, or else the error, of each participant_id. Whoever has no recording is in neither."""
+def map_people(dataset: Dataset, settings: EyetrackSettings, labels: Sequence[str]) -> Mapped:
     failures: dict[str, AppError] = {
         f"sub-{label}": DataError(problem) for label in labels if (problem := label_problem(label))
     }
@@ -213,16 +220,25 @@ def map_people(
     for path in dataset.find(wanted, ["physio", "eyetrack"], [".tsv.gz", ".tsv"], ["eyetrack", "physio"]):
         if not settings.task or entities_of(path).get("task", "").casefold() in map(str.casefold, settings.task):
             paths[path.relative_to(dataset.root).parts[0]].append(path)
-    tasks = {}
+    recorded = {}
     for person, files in paths.items():
         try:
             if runs := _recordings(dataset, settings, files):
-                tasks[person] = partial(_store_person, settings, runs)
+                recorded[person] = runs
         except AppError as error:
             failures[person] = error
-    use_processes = len(tasks) >= PROCESSES_FROM and settings.n_cpus > 1
-    results = Workers(settings.n_cpus, threads=not use_processes).run("Fixation maps", tasks)
-    if use_processes:
-        release_processes()
-    failures |= {person: result for person, result in results.items() if isinstance(result, AppError)}
-    return {person: result for person, result in results.items() if isinstance(result, list)}, failures
+    workers = Workers.of(settings.n_cpus)
+    seen = {person: _stimuli_of(chain(*runs.values())) for person, runs in recorded.items()}
+    names = sorted(set(chain(*seen.values())))
+    scanners = workers.divided(len(names))
+    timelines, unreadable = workers.attempt(
+        "", {name: partial(timeline_of, stimuli_dir(settings) / name, settings.work, scanners) for name in names}
+    )
+    failures |= {person: unreadable[name] for person, own in seen.items() for name in own if name in unreadable}
+    tasks = {
+        person: partial(_store_person, settings, runs, timelines)
+        for person, runs in recorded.items()
+        if person not in failures
+    }
+    stored, unmapped = workers.attempt("Fixation maps", tasks)
+    return Mapped(stored, failures | unmapped, timelines)

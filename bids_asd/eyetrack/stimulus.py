@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
-from joblib import Parallel, delayed
 
 from bids_asd.arrays import Array
 from bids_asd.dataset import archive
@@ -19,6 +18,7 @@ from bids_asd.eyetrack.pixel_features import PACKED_BYTES, group_features, posit
 from bids_asd.eyetrack.scenes import Scenes
 from bids_asd.eyetrack.timeline import Timeline
 from bids_asd.eyetrack.video import GRID
+from bids_asd.parallel import Workers
 from bids_asd.progress import log
 from bids_asd.settings import PIXEL_FEATURES
 
@@ -78,7 +78,7 @@ def _background_positions(group: int) -> Array:
 
 
 def compute_features(
-    groups: Iterable[FrameGroup], scenes: Scenes, weights: Mapping[str, Path], n_cpus: int
+    groups: Iterable[FrameGroup], scenes: Scenes, weights: Mapping[str, Path], workers: Workers
 ) -> Iterator[tuple[int, int, Array]]:
     """Each group's span and packed features, in order, with only a few groups in memory."""
     detectors = Detectors(weights)
@@ -92,8 +92,7 @@ def compute_features(
             group_features(group.frames, group.speeds, detections, boxes),
         )
 
-    # Each worker thread takes its turn at decoding, so no more than n_cpus are ever busy.
-    return Parallel(n_cpus, "threading", return_as="generator", batch_size=1)(map(delayed(describe), groups))
+    return workers.stream(describe, groups)
 
 
 def prepare_stimulus(
@@ -104,7 +103,7 @@ def prepare_stimulus(
     motion_threshold: float,
     weights: Mapping[str, Path],
     work_dir: Path,
-    n_cpus: int,
+    workers: Workers,
 ) -> Stimulus:
     key = fingerprint(code_digest(), timeline.digest, scenes, motion_threshold, sorted(weights))
     stored = work_dir / "stimuli" / f"{key}.npz"
@@ -115,7 +114,7 @@ def prepare_stimulus(
             if timeline.n_frames > 1:
                 log.info("Computing the pixel features of %s (%d frames)", name, timeline.n_frames)
             groups = frame_groups(path, timeline, scenes, motion_threshold, detect=bool(weights))
-            spans = _store(compute_features(groups, scenes, weights, n_cpus), *files)
+            spans = _store(compute_features(groups, scenes, weights, workers), *files)
             archive.save(stored, spans)
     return Stimulus(name, timeline, scenes, spans, stored)
 

@@ -1,6 +1,6 @@
 """From a dataset to the people, runs and stimuli of an analysis."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,13 @@ from bids_asd.dataset.fingerprints import file_digest
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import Roster
-from bids_asd.errors import AmbiguityError, AppError, Problems
+from bids_asd.errors import AmbiguityError, Problems
 from bids_asd.eyetrack import weights
 from bids_asd.eyetrack.pixel_features import FACE_FEATURES, LAYOUT_FEATURES
-from bids_asd.eyetrack.recordings import Run, map_people, nothing_found, stimuli_dir, tracked_share
+from bids_asd.eyetrack.recordings import Mapped, Run, map_people, nothing_found, stimuli_dir, tracked_share
 from bids_asd.eyetrack.scenes import Scenes, read_scenes
 from bids_asd.eyetrack.stimulus import Stimulus, prepare_stimulus
-from bids_asd.eyetrack.timeline import timeline_of
+from bids_asd.eyetrack.timeline import Timeline
 from bids_asd.eyetrack.viewing import Viewing, load_viewing
 from bids_asd.parallel import Workers
 from bids_asd.progress import log
@@ -37,6 +37,7 @@ class Study:
     settings: EyetrackSettings
     roster: Roster
     runs: dict[str, list[Run]]
+    timelines: dict[str, Timeline]
     detector_weights: dict[str, Path]
 
     @classmethod
@@ -44,18 +45,17 @@ class Study:
         cls, settings: EyetrackSettings, dataset: Dataset, features: Sequence[str], columns: Sequence[str]
     ) -> "Study":
         """Makes any missing fixation maps. People with no value in one of `columns` are left out."""
-        problems = Problems()
-        runs: dict[str, list[Run]] = {}
-        failures: dict[str, AppError] = {}
+        problems, mapped = Problems(), Mapped({}, {}, {})
         needs = {"face": set(FACE_FEATURES) & set(features), "people": "people" in features}
         with problems.collect():
             found = weights.locate([detector for detector, needed in needs.items() if needed], settings.detector_dir)
         with problems.collect():
             roster = Roster(read_participants(settings), dataset.subjects, settings)
             labels = [label for label in dataset.subjects if roster.everybody[label] in roster.people.index]
-            runs, failures = map_people(dataset, settings, labels)
-            if not runs and not failures:
+            mapped = map_people(dataset, settings, labels)
+            if not mapped.runs and not mapped.failures:
                 raise nothing_found(settings, "anybody")
+        runs, failures = mapped.runs, mapped.failures
         problems.errors += [error for error in failures.values() if isinstance(error, AmbiguityError) or not runs]
         problems.raise_any()
         for error in failures.values():
@@ -67,7 +67,7 @@ class Study:
             if (share := tracked_share(own)) < settings.min_valid - 1e-9:
                 percent = np.floor(1000 * share) / 10
                 roster.exclude({person: f"gaze tracked for {percent:g}% of the stimulus time, under --min-valid"})
-        return cls(settings, roster, runs, found)
+        return cls(settings, roster, runs, mapped.timelines, found)
 
     @property
     def included(self) -> dict[str, list[Run]]:
@@ -95,8 +95,7 @@ class Study:
         problems, scenes = Problems(), {}
         for name in sorted({name for own in self.included.values() for run in own for name in run.sidecar["Stimuli"]}):
             with problems.collect():
-                path = stimuli_dir(self.settings) / name
-                scenes[name] = read_scenes(path, timeline_of(path, self.settings.work))
+                scenes[name] = read_scenes(stimuli_dir(self.settings) / name, self.timelines[name])
         problems.raise_any()
         return scenes
 
@@ -107,20 +106,18 @@ class Study:
         absent = LAYOUT_FEATURES if self.without_layout() else ()
         return np.array([PIXEL_FEATURES.index(name) for name in features if name not in absent], dtype=int)
 
-    def view(self, motion_threshold: float) -> Viewing:
-        """Computes or reuses the stimuli's features, and leaves out anyone with no gaze on them."""
-        settings, scenes, tasks = self.settings, self.scenes(), {}
-        # Stills are shared out among the processors; a video keeps them all busy by itself.
-        all_still = all(len(one.of_frame) == 1 for one in scenes.values())
-        for name in scenes:
-            path = stimuli_dir(settings) / name
-            source = name, path, timeline_of(path, settings.work), scenes[name]
-            options = (motion_threshold, self.detector_weights, settings.work, 1 if all_still else settings.n_cpus)
-            tasks[name] = partial(prepare_stimulus, *source, *options)
-        stimuli: list[Stimulus] = list(
-            Workers(settings.n_cpus if all_still else 1, threads=True).run("Stimuli", tasks).values()
-        )
-        viewing = load_viewing(self.included, stimuli)
+    def stimulus_tasks(self, motion_threshold: float, workers: Workers) -> dict[str, Callable[[], Stimulus]]:
+        """Each computes or reuses the features of one stimulus."""
+        scenes, folder = self.scenes(), stimuli_dir(self.settings)
+        options = motion_threshold, self.detector_weights, self.settings.work, workers.divided(len(scenes))
+        return {
+            name: partial(prepare_stimulus, name, folder / name, self.timelines[name], own, *options)
+            for name, own in scenes.items()
+        }
+
+    def view(self, stimuli: list[Stimulus], workers: Workers) -> Viewing:
+        """Leaves out anyone with no gaze on the stimuli."""
+        viewing = load_viewing(self.included, stimuli, workers)
         absent = self.roster.people.index[np.bincount(viewing.person, minlength=viewing.n_people) == 0]
         self.roster.exclude(dict.fromkeys(absent, "no gaze on the stimulus"))
-        return load_viewing(self.included, stimuli) if len(absent) and self.included else viewing
+        return load_viewing(self.included, stimuli, workers) if len(absent) and self.included else viewing

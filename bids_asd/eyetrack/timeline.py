@@ -1,7 +1,8 @@
 """A first pass over a stimulus: its frame times, black border and cuts."""
 
+import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -10,9 +11,10 @@ from filelock import FileLock
 
 from bids_asd.arrays import Array
 from bids_asd.dataset import archive
-from bids_asd.dataset.fingerprints import code_digest, file_digest, file_stamp, fingerprint
+from bids_asd.dataset.fingerprints import code_digest, file_digest, fingerprint
 from bids_asd.errors import DataError
 from bids_asd.eyetrack.video import GRID, frames, shrink
+from bids_asd.parallel import SERIAL, Workers
 
 # The brightest that compression makes black, of 255, on average along a line.
 BLACK = 24
@@ -78,16 +80,24 @@ def frame_edges(times: Array, path: Path) -> Array:
     return np.append(times[:n_timed], tail) - times[0]
 
 
-def scan(path: Path, digest: str = "") -> Timeline:
+def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> Timeline:
+    decoded, lock = frames(path), threading.Lock()
+    first = next(decoded)
+    brightest = first[1].copy()
+
+    def look_at(timed: tuple[float, Array]) -> tuple[float, Array, Array]:
+        time, frame = timed
+        if frame.shape != brightest.shape:
+            raise DataError(f"{path} changes its size at {time:.1f} s. Convert it to one size.")
+        with lock:
+            cv2.max(brightest, frame, brightest)
+        return time, frame, shrink(frame, 60, 33)
+
     times: list[float] = []
     changes, stills, stride = [], {}, 1
-    for index, (time, frame) in enumerate(frames(path)):
-        thumbnail = shrink(frame, 60, 33)
+    for index, (time, frame, thumbnail) in enumerate(workers.stream(look_at, chain([first], decoded))):
         if not index:
-            brightest, earlier = frame.copy(), thumbnail
-        if frame.shape != brightest.shape:
-            raise DataError(f"{path} changes its size at frame {index}. Convert it to one size.")
-        cv2.max(brightest, frame, brightest)
+            earlier = thumbnail
         times.append(time)
         changes.append(cv2.absdiff(thumbnail, earlier).mean())
         earlier = thumbnail
@@ -104,17 +114,12 @@ def scan(path: Path, digest: str = "") -> Timeline:
     return timeline
 
 
-def timeline_of(path: Path, work_dir: Path) -> Timeline:
+def timeline_of(path: Path, work_dir: Path, workers: Workers = SERIAL) -> Timeline:
     """Computed by the first job that needs it, and kept by content."""
-    return _cached(path, file_stamp(path), work_dir / "stimuli")
-
-
-@lru_cache(maxsize=512)
-def _cached(path: Path, stamp: object, folder: Path) -> Timeline:
     digest = file_digest(path)
-    stored = folder / f"{fingerprint(code_digest(), digest)}.timeline.npz"
+    stored = work_dir / "stimuli" / f"{fingerprint(code_digest(), digest)}.timeline.npz"
     if (timeline := archive.load(stored)) is None:
         with FileLock(stored.with_suffix(".lock")):
             if (timeline := archive.load(stored)) is None:
-                archive.save(stored, timeline := scan(path, digest))
+                archive.save(stored, timeline := scan(path, digest, workers))
     return timeline

@@ -18,6 +18,7 @@ from bids_asd.eyetrack.likelihood import Likelihoods, Pair, evidence
 from bids_asd.eyetrack.pixel_features import LAYOUT_FEATURES
 from bids_asd.eyetrack.study import Study, wanted_features
 from bids_asd.eyetrack.viewing import Viewing
+from bids_asd.parallel import Workers
 from bids_asd.settings import PIXEL_FEATURES, EyetrackSettings
 
 
@@ -56,9 +57,10 @@ def read_study(settings: EyetrackSettings, dataset: Dataset, model: EyetrackMode
     return study
 
 
-def apply_model(model: EyetrackModel, study: Study) -> tuple[pd.DataFrame, Viewing | None, Array]:
+def apply_model(model: EyetrackModel, study: Study, workers: Workers) -> tuple[pd.DataFrame, Viewing | None, Array]:
     """The predictions, and the gaze points with their two log densities."""
-    viewing = study.view(model.motion_threshold) if study.included else None
+    stimuli = workers.run("Stimuli", study.stimulus_tasks(model.motion_threshold, workers))
+    viewing = study.view(list(stimuli.values()), workers) if stimuli else None
     if viewing is None or not study.included:
         return prediction_table(study.roster.people, score=np.nan, predicted=np.nan), None, np.empty((0, 2))
     likelihoods = Likelihoods.of(viewing, model.pair)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -10,12 +12,14 @@ from bids_asd.eyetrack.fixation_maps import FixationMap
 from bids_asd.eyetrack.pixel_features import positions
 from bids_asd.eyetrack.recordings import Run
 from bids_asd.eyetrack.stimulus import N_BACKGROUND, Stimulus
+from bids_asd.parallel import Workers
 from bids_asd.settings import PIXEL_FEATURES
 
 # Gaze keeps nearly still for longer than this, so one point can stand for it at any sampling rate.
 SECONDS_PER_POINT = 0.05
 N_UNFIXATED = 2**16
 GROUPS_PER_BLOCK = 16
+_POINT_TYPES = (np.int32, np.int32, np.int16, np.int16, np.float32)
 
 
 @dataclass(frozen=True)
@@ -76,17 +80,12 @@ def first_groups(stimuli: Sequence[Stimulus]) -> Array:
     return np.cumsum([0, *(stimulus.n_groups for stimulus in stimuli)])
 
 
-def grouped_maps(runs: Sequence[Run], stimuli: Sequence[Stimulus]) -> Iterator[tuple[int, FixationMap]]:
-    """Each run's maps with frame groups in place of frames, and without the transitions."""
-    groups = {
-        stimulus.name: np.where((own := stimulus.group_of_frame()) >= 0, own + first, -1)
-        for stimulus, first in zip(stimuli, first_groups(stimuli), strict=False)
-    }
-    for index, run in enumerate(runs):
-        for name, fixations in run.maps().items():
-            group = groups[name][fixations.frame]
-            kept = group >= 0
-            yield (index, FixationMap(group[kept], fixations.row[kept], fixations.col[kept], fixations.duration[kept]))
+def _grouped_maps(run: Run, groups: Mapping[str, Array]) -> Iterator[FixationMap]:
+    """With frame groups in place of frames, and without the transitions."""
+    for name, fixations in run.maps().items():
+        group = groups[name][fixations.frame]
+        kept = group >= 0
+        yield FixationMap(group[kept], fixations.row[kept], fixations.col[kept], fixations.duration[kept])
 
 
 def thin(fixations: FixationMap) -> FixationMap:
@@ -99,22 +98,29 @@ def thin(fixations: FixationMap) -> FixationMap:
     return FixationMap(np.repeat(groups, counts), fixations.row[chosen], fixations.col[chosen], seconds)
 
 
-def collect_points(maps: Iterator[tuple[int, FixationMap]]) -> Points:
-    types = (np.int32, np.int32, np.int16, np.int16, np.float32)
-    parts = [
-        [
-            column.astype(kind)
-            for column, kind in zip((np.full(len(one.frame), run), *vars(one).values()), types, strict=True)
-        ]
-        for run, one in maps
-    ]
+def _points_of(index: int, run: Run, groups: Mapping[str, Array], thinned: bool) -> list[list[Array]]:
+    maps = (thin(one) if thinned else one for one in _grouped_maps(run, groups))
+    columns = ((np.full(len(one.frame), index), *vars(one).values()) for one in maps)
+    return [[column.astype(kind) for column, kind in zip(own, _POINT_TYPES, strict=True)] for own in columns]
+
+
+def read_points(
+    runs_of: Mapping[str, Sequence[Run]], stimuli: Sequence[Stimulus], workers: Workers, thinned: bool
+) -> Points:
+    groups = {
+        stimulus.name: np.where((own := stimulus.group_of_frame()) >= 0, own + first, -1)
+        for stimulus, first in zip(stimuli, first_groups(stimuli), strict=False)
+    }
+    tasks = {
+        index: partial(_points_of, index, run, groups, thinned) for index, run in enumerate(chain(*runs_of.values()))
+    }
+    parts = list(chain(*workers.run("", tasks).values()))
     order = np.argsort(np.concatenate([part[1] for part in parts]), kind="stable")
     return Points(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
 
 
-def load_viewing(runs_of: Mapping[str, Sequence[Run]], stimuli: list[Stimulus]) -> Viewing:
-    runs = [run for own in runs_of.values() for run in own]
-    points = collect_points((run, thin(fixations)) for run, fixations in grouped_maps(runs, stimuli))
+def load_viewing(runs_of: Mapping[str, Sequence[Run]], stimuli: list[Stimulus], workers: Workers) -> Viewing:
+    points = read_points(runs_of, stimuli, workers, thinned=True)
     firsts = first_groups(stimuli)
     features = np.empty((len(points.group), len(PIXEL_FEATURES)), dtype=np.uint8)
     unfixated = np.empty((firsts[-1], min(N_BACKGROUND, -(-N_UNFIXATED // firsts[-1])), len(PIXEL_FEATURES)), np.uint8)

@@ -1,5 +1,6 @@
 """`--model`, at either level."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bids_asd.dataset.analysis import Outputs
@@ -7,10 +8,11 @@ from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.model_store import SavedModel
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import SITE_REFERENCE, Roster
+from bids_asd.parallel import Workers
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.brains import Brains
 from bids_asd.smri.gathering import gather
-from bids_asd.smri.personal import write_people
+from bids_asd.smri.personal import personal_files
 from bids_asd.smri.trained import Applied, align_sites, apply_model, select_people
 
 
@@ -21,10 +23,10 @@ class Application:
     brains: Brains
     applied: Applied
 
-    def write_people(self, outputs: Outputs) -> None:
+    def personal_files(self, outputs: Outputs, workers: Workers) -> dict[str, Callable[[], None]]:
         model, applied = self.saved.content, self.applied
-        lime = applied.explanations, applied.explainer, model.features
-        write_people(self.saved.writer(outputs), self.roster, self.brains, applied.predictions, lime)
+        lime = applied.explanations(model, workers), applied.explainer, model.features
+        return personal_files(self.saved.writer(outputs), self.roster, self.brains, applied.predictions, lime)
 
 
 def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> Application:

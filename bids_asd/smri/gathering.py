@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from bids_asd.dataset.identifiers import match, participant_id
 from bids_asd.dataset.layout import Dataset, label_problem
 from bids_asd.dataset.participants import Participants
 from bids_asd.dataset.roster import Roster
-from bids_asd.errors import AppError, DataError, InputOutputError, MissingInputError, listing
+from bids_asd.errors import AppError, DataError, MissingInputError, listing
 from bids_asd.parallel import Workers
 from bids_asd.progress import log
 from bids_asd.settings import SmriSettings
@@ -21,9 +20,6 @@ from bids_asd.smri.brains import Brains, brains_of
 from bids_asd.smri.extraction import Morphometry, extract, load_stored, stored_scans
 from bids_asd.smri.feature_tables import EULER, read_feature_tables
 from bids_asd.smri.reconstructions import Reconstructions, Scan, stored_labels
-
-# Reading a brain takes some 20 ms, so starting other processes pays only for many.
-PARALLEL_FROM = 150
 
 
 def gather(settings: SmriSettings, dataset: Dataset, participants: Participants) -> tuple[Roster, Brains]:
@@ -81,17 +77,6 @@ def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Partici
     return roster, Brains(values, details, tables.features, tables.parcellation, tables.spread, tables.ignored, others)
 
 
-def _measure(settings: SmriSettings, scan: Scan, folder: Path | None) -> Morphometry | str:
-    try:
-        if folder is None:
-            return load_stored(settings.output_dir, scan, settings.parcellation)
-        return extract(settings.output_dir, scan, folder, settings.parcellation)
-    except InputOutputError:
-        raise
-    except AppError as error:
-        return str(error)
-
-
 def _from_reconstructions(
     settings: SmriSettings, dataset: Dataset, participants: Participants
 ) -> tuple[Roster, Brains]:
@@ -118,15 +103,17 @@ def _from_reconstructions(
             if not sessions:
                 raise MissingInputError("no reconstruction; run the participant level, or use --fs-subjects-dir")
             scan = Scan(label, _first_session(dataset, participants, roster, label, sessions))
-            tasks[person] = partial(
-                _measure, settings, scan, reconstructions.finished(folders[scan]) if folders else None
+            tasks[person] = (
+                partial(
+                    extract, settings.output_dir, scan, reconstructions.finished(folders[scan]), settings.parcellation
+                )
+                if folders
+                else partial(load_stored, settings.output_dir, scan, settings.parcellation)
             )
         except AppError as error:
             roster.exclude({person: str(error)})
-    workers = Workers(settings.n_cpus if len(tasks) >= PARALLEL_FROM else 1)
-    results = workers.run("Reading reconstructions", tasks)
-    roster.exclude({person: result for person, result in results.items() if isinstance(result, str)})
-    measured = {person: result for person, result in results.items() if isinstance(result, Morphometry)}
+    measured, failures = Workers.of(settings.n_cpus).attempt("Reading reconstructions", tasks)
+    roster.exclude({person: str(error) for person, error in failures.items()})
     brains = brains_of(measured, settings.parcellation, settings.subcortical)
     others = [
         row for person, brain in measured.items() for row in _other_sessions(settings, reconstructions, person, brain)

@@ -15,7 +15,7 @@ from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.dataset.roster import Roster
-from bids_asd.dataset.validator import validate_input
+from bids_asd.dataset.validator import validating
 from bids_asd.errors import DataError, Problems, listing
 from bids_asd.evaluation import metrics, nested
 from bids_asd.evaluation.cohort import Cohort
@@ -35,7 +35,7 @@ from bids_asd.smri.evaluation import GLOBAL, MIN_PER_CLASS, ScopeResult
 from bids_asd.smri.feature_tables import read_feature_tables
 from bids_asd.smri.gathering import gather
 from bids_asd.smri.growth import GrowthCurve, read_growth_curve, require_coverage
-from bids_asd.smri.personal import write_people
+from bids_asd.smri.personal import personal_files
 from bids_asd.smri.published import as_published
 from bids_asd.smri.search import Search
 from bids_asd.smri.trained import SmriModel
@@ -73,14 +73,14 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
     if analysis.is_current():
         return
     log.info("Analysing %d people and %d features", len(cohort), len(brains.features))
-    with analysis.staging() as outputs:
-        validation = validate_input(settings)
+    workers = Workers.of(settings.n_cpus)
+    with analysis.staging() as outputs, validating(settings, workers) as validation:
         folds = nested.outer_folds(cohort, settings)
         key = fingerprint(code_digest(), people, cohort, search, folds, settings.scope, settings.folds)
-        workers = Workers(settings.n_cpus, settings.dask_scheduler, checkpoints=settings.work / "folds" / key)
-        results, explanations, explainer = evaluation.evaluate(people, cohort, folds, search, settings.scope, workers)
+        trainers = workers.for_training(settings.dask_scheduler, settings.work / "folds" / key)
+        results, explanations, explainer = evaluation.evaluate(people, cohort, folds, search, settings.scope, trainers)
         rescore = partial(evaluation.score_anew, people, search, settings.scope)
-        permuted = nested.permuted_aucs(cohort, settings, workers, rescore)
+        permuted = nested.permuted_aucs(cohort, settings, trainers, rescore)
 
         scores, quality = evaluation.headline_scores(results, len(cohort)), brains.quality(roster.people)
         euler = quality[["euler"]].to_numpy(float)
@@ -89,7 +89,10 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
         predictions, summary = summarise_training(roster, cohort, folds, result, baselines, permuted)
         _describe_models(summary, cohort, results, brains, settings)
         summary["freesurfer_versions"] = _versions(quality)
-        if GLOBAL in results and (unseen := evaluation.leave_one_site_out(people, cohort, search, workers)) is not None:
+        if (
+            GLOBAL in results
+            and (unseen := evaluation.leave_one_site_out(people, cohort, search, trainers)) is not None
+        ):
             summary["leave_one_site_out"] = {
                 "auc": metrics.auc(cohort, unseen),
                 "auc_ci": auc_interval(cohort, unseen),
@@ -97,7 +100,7 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
             }
         if settings.as_published:
             shuffled = nested.shuffled_for_comparison(cohort, settings)
-            summary["as_published"] = as_published(people, cohort, shuffled, search, workers)
+            summary["as_published"] = as_published(people, cohort, shuffled, search, trainers)
 
         model = SmriModel(
             [list(feature) for feature in brains.features],
@@ -110,14 +113,16 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
         )
         card = model_card(roster, summary) | group_report.describe_model(model)
         save_model(outputs.group / "model", settings.app, model, card)
-        atlases = build_atlases(results, brains.features)
-        atlases.write(outputs.group)
-        write_table(outputs.group / "quality.tsv", dict(quality.reset_index().items()), _QUALITY_COLUMNS)
-        writer = PredictionWriter(outputs, "global model" if GLOBAL in results else "local model", model.groups, card)
-        write_people(writer, roster, brains, predictions, (explanations, explainer, brains.features))
         write_results(outputs, roster, predictions, summary)
-        report = GroupReport(settings, outputs, roster, predictions, summary, validation, card)
-        group_report.write_training(report, settings, model, results, atlases, quality)
+        report = GroupReport(settings, outputs, roster, predictions, summary, validation(), card)
+        writer = PredictionWriter(outputs, "global model" if GLOBAL in results else "local model", model.groups, card)
+        files = personal_files(writer, roster, brains, predictions, (explanations, explainer, brains.features))
+        with workers.start("Writing personal maps", files) as finish:
+            atlases = build_atlases(results, brains.features)
+            atlases.write(outputs.group)
+            write_table(outputs.group / "quality.tsv", dict(quality.reset_index().items()), _QUALITY_COLUMNS)
+            group_report.write_training(report, settings, model, results, atlases, quality)
+            finish()
 
 
 def _read_inputs(settings: SmriSettings, dataset: Dataset) -> tuple[Roster, Brains, GrowthCurve | None]:
@@ -193,11 +198,13 @@ def _apply(settings: SmriSettings, dataset: Dataset) -> None:
     analysis = Analysis(settings, saved.checksum, roster.state(), predictions.to_json(double_precision=15))
     if analysis.is_current():
         return
-    with analysis.staging() as outputs:
+    workers = Workers.of(settings.n_cpus)
+    with analysis.staging() as outputs, validating(settings, workers) as validation:
         quality = application.brains.quality(roster.people)
         summary = summarise(roster, predictions, refitted=False)
         summary |= {"model": saved.checksum, "groups": saved.content.groups, "freesurfer_versions": _versions(quality)}
-        application.write_people(outputs)
         write_results(outputs, roster, predictions, summary)
-        report = GroupReport(settings, outputs, roster, predictions, summary, validate_input(settings), saved.card)
-        group_report.write_application(report, saved.content, quality)
+        with workers.start("Writing personal maps", application.personal_files(outputs, workers)) as finish:
+            report = GroupReport(settings, outputs, roster, predictions, summary, validation(), saved.card)
+            group_report.write_application(report, saved.content, quality)
+            finish()

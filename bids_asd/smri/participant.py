@@ -1,6 +1,7 @@
 """The smri participant level: T1w images to reconstructions to features."""
 
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from bids_asd.dataset.analysis import Outputs
@@ -11,10 +12,11 @@ from bids_asd.dataset.model_store import SavedModel, load_model
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import select_labels
 from bids_asd.errors import BusyError, DataError, MissingInputError, NothingSelectedError, Problems, UsageError, listing
-from bids_asd.progress import log, track
+from bids_asd.parallel import Workers
+from bids_asd.progress import log
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.brains import brains_of
-from bids_asd.smri.extraction import extract
+from bids_asd.smri.extraction import Morphometry, extract
 from bids_asd.smri.participant_report import ParticipantPages
 from bids_asd.smri.reconstructions import LOCKS, Reconstructions, Scan, own_subjects_dir
 
@@ -119,21 +121,30 @@ def _require_idle(folders: list[Path]) -> None:
 
 
 def _extract(settings: SmriSettings, scans: dict[Scan, Path], problems: Problems) -> None:
-    outputs, reported = Outputs(settings.output_dir, ""), set()
-    for scan, folder in track(sorted(scans.items(), key=lambda item: item[0].stem), "Measuring", len(scans)):
-        with problems.collect():
-            brain = extract(settings.output_dir, scan, folder, settings.parcellation)
-            person = participant_id(scan.label)
-            if person not in reported and (brain.is_new or not outputs.report(person).exists()):
-                ParticipantPages(brains_of({person: brain}, None, subcortical=False)).write(
-                    outputs.report(person), person
-                )
-            reported.add(person)
+    outputs, workers = Outputs(settings.output_dir, ""), Workers.of(settings.n_cpus)
+    tasks = {
+        scan: partial(extract, settings.output_dir, scan, scans[scan], settings.parcellation)
+        for scan in sorted(scans, key=lambda scan: scan.stem)
+    }
+    measured, failures = workers.attempt("Measuring", tasks)
+    problems.errors += failures.values()
+    first = {participant_id(scan.label): brain for scan, brain in reversed(measured.items())}
+    pages = {
+        person: partial(_write_page, outputs.report(person), person, brain)
+        for person, brain in first.items()
+        if brain.is_new or not outputs.report(person).exists()
+    }
+    workers.run("Writing reports", pages)
+
+
+def _write_page(path: Path, person: str, brain: Morphometry) -> None:
+    ParticipantPages(brains_of({person: brain}, None, subcortical=False)).write(path, person)
 
 
 def _predict(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> None:
     from bids_asd.smri.application import apply_saved
 
     application = apply_saved(settings, dataset, saved)
-    application.write_people(Outputs.of(settings))
+    workers = Workers.of(settings.n_cpus)
+    workers.run("Writing personal maps", application.personal_files(Outputs.of(settings), workers))
     application.roster.require_predictions(settings)

@@ -1,12 +1,15 @@
 """Each person's LIME map, prediction and report."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
 import pandas as pd
 
 from bids_asd.arrays import Array
 from bids_asd.dataset.derivatives import write_table
 from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.dataset.roster import Roster
-from bids_asd.progress import track
 from bids_asd.smri.anatomy import Feature
 from bids_asd.smri.brains import Brains
 from bids_asd.smri.evaluation import GLOBAL
@@ -14,26 +17,48 @@ from bids_asd.smri.explanation import LIME_COLUMNS, by_region
 from bids_asd.smri.participant_report import ParticipantPages
 
 
-def write_people(
+def personal_files(
     writer: PredictionWriter,
     roster: Roster,
     brains: Brains,
     predictions: pd.DataFrame,
     lime: tuple[Array, Array, list[Feature]],
-) -> None:
-    """`lime` has the weights, the scope of the model behind each person's, and the features that they are for."""
+) -> dict[str, Callable[[], None]]:
+    """A task for each person who has a scan, which writes their files.
+
+    `lime` has the weights, the scope of the model behind each person's, and the features that they are for.
+    """
     weights, explainer, features = lime
     maps = by_region(weights, features)
-    regions, columns = list(maps.index), maps.to_numpy().T
-    names = {name: list(maps.index.get_level_values(name)) for name in maps.index.names}
     pages, stems = ParticipantPages(brains, roster.people), brains.details["stem"].to_dict()
-    rows = predictions.to_dict("index")
-    for index, (person, row) in enumerate(track(rows.items(), "Writing personal maps", len(rows))):
-        source = "the global model" if explainer[index] == GLOBAL else f"the local model of {explainer[index]}"
-        prediction = writer.write(person, row | {"explained_by": source})
-        path = writer.outputs.table(stems[person], "anat", "lime", "morph")
-        write_table(path, {**names, "weight": columns[index]}, LIME_COLUMNS, {"ExplainedBy": source})
-        pages.write(writer.outputs.report(person), person, prediction, dict(zip(regions, columns[index], strict=True)))
+    regions, tasks = list(maps.index), dict[str, Callable[[], None]]()
+    for (person, row), scope, own in zip(
+        predictions.to_dict("index").items(), explainer, maps.to_numpy().T, strict=True
+    ):
+        row["explained_by"] = "the global model" if scope == GLOBAL else f"the local model of {scope}"
+        tasks[person] = partial(_write_explained, writer, pages, person, stems[person], row, regions, own)
     for person in roster.exclusions.keys() & stems.keys():
-        prediction = writer.write(person, {"excluded": roster.exclusions[person]})
-        pages.write(writer.outputs.report(person), person, prediction)
+        tasks[person] = partial(_write_excluded, writer, pages, person, roster.exclusions[person])
+    return tasks
+
+
+def _write_explained(
+    writer: PredictionWriter,
+    pages: ParticipantPages,
+    person: str,
+    stem: str,
+    row: Mapping[str, Any],
+    regions: list[tuple[str, str]],
+    weights: Array,
+) -> None:
+    hemispheres, names = zip(*regions, strict=True)
+    columns = {"hemisphere": hemispheres, "region": names, "weight": weights}
+    path = writer.outputs.table(stem, "anat", "lime", "morph")
+    write_table(path, columns, LIME_COLUMNS, {"ExplainedBy": row["explained_by"]})
+    pages.write(
+        writer.outputs.report(person), person, writer.write(person, row), dict(zip(regions, weights, strict=True))
+    )
+
+
+def _write_excluded(writer: PredictionWriter, pages: ParticipantPages, person: str, reason: str) -> None:
+    pages.write(writer.outputs.report(person), person, writer.write(person, {"excluded": reason}))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from bids_asd.dataset.participants import Participants
 from bids_asd.dataset.roster import IN_TRAINING_SET, Roster
 from bids_asd.errors import DataError, listing
 from bids_asd.evaluation.summary import prediction_table
+from bids_asd.parallel import Workers
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.adjustment import Observations
 from bids_asd.smri.anatomy import Feature
@@ -23,6 +25,7 @@ from bids_asd.smri.harmonisation import SiteEffect
 from bids_asd.smri.search import BrainModel
 
 MIN_REFERENCE = 20
+EXPLAINED_AT_ONCE = 500
 
 
 @storable
@@ -71,9 +74,23 @@ class SmriModel:
 
 @dataclass(frozen=True)
 class Applied:
+    """`explainer` is the scope of the model that explains each person, and `inputs` what each such model sees."""
+
     predictions: pd.DataFrame
-    explanations: Array
     explainer: Array
+    inputs: dict[str, Array]
+    seed: int
+
+    def explanations(self, model: SmriModel, workers: Workers) -> Array:
+        tasks = {
+            (scope, start): partial(explain, model.models[scope], inputs[start : start + EXPLAINED_AT_ONCE], self.seed)
+            for scope, inputs in self.inputs.items()
+            for start in range(0, len(inputs), EXPLAINED_AT_ONCE)
+        }
+        weights = np.empty((len(self.explainer), len(model.feature_names)))
+        for (scope, start), part in workers.run("", tasks).items():
+            weights[np.flatnonzero(self.explainer == scope)[start : start + len(part)]] = part
+        return weights
 
 
 def select_people(model: SmriModel, roster: Roster, brains: Brains) -> None:
@@ -143,7 +160,7 @@ def apply_model(
         [site if site in model.models and site not in aligned else GLOBAL for site in people.site], object
     )
     scorer = np.full(len(explainer), GLOBAL) if GLOBAL in model.models else explainer
-    scores, explanations = np.empty(len(explainer)), np.empty(people.values.shape)
+    scores, inputs = np.empty(len(explainer)), {}
     rules, flags = np.empty(len(explainer), dtype=object), np.empty(len(explainer), dtype=object)
     calibrated = np.zeros(len(explainer), dtype=bool)
     for scope, one in model.models.items():
@@ -157,7 +174,7 @@ def apply_model(
                 is_aligned, "aligned on the site's controls", np.where(is_known, "known site", unknown)
             )
         if len(rows := np.flatnonzero(explainer == scope)):
-            explanations[rows] = explain(one, one.inputs(people[rows], aligned), seed)
+            inputs[scope] = one.inputs(people[rows], aligned)
     predicted = np.where(calibrated, scores >= 0.5, np.nan)
     table = prediction_table(roster.people, score=scores, predicted=predicted, rule=rules, outside_training_range=flags)
-    return Applied(table, explanations, explainer)
+    return Applied(table, explainer, inputs, seed)
