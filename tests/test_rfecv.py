@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from bids_asd.learning.newton import fit_linear
 from bids_asd.smri import RFECV
+from bids_asd.smri.elimination import Problem, eliminate
 
 CONVERGED = {
     "lg2": LogisticRegression(solver="newton-cholesky", tol=1e-10),
@@ -39,6 +40,23 @@ def test_linear_rankers_agree_with_a_converged_scikit_learn(ranker, shape):
     np.testing.assert_array_equal(ours.ranking_, theirs.ranking_)
     np.testing.assert_array_equal(ours.support_, theirs.support_)
     np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("scale", [1, 300], ids=["single precision", "unscaled, so double"])
+def test_a_long_path_does_not_drift_from_a_converged_scikit_learn(scale):
+    values, is_case = planted(400, 150)
+    theirs = sklearn.feature_selection.RFE(CONVERGED["lg2"], n_features_to_select=1).fit(values * scale, is_case)
+    (ours,) = eliminate("lg2", [Problem(values * scale, np.ones(400), np.arange(0))], is_case, 0)
+    np.testing.assert_array_equal(ours.ranks, theirs.ranking_)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_each_fit_of_a_grid_is_its_own_optimum(loss):
+    values, is_case = planted(200, 20)
+    weights = np.outer([0.01, 1, 10], np.random.default_rng(0).uniform(0.1, 3, 200))
+    for ours, own in zip(fit_linear(values, is_case, weights, loss, tolerance=1e-7), weights, strict=True):
+        theirs = sklearn.clone(CONVERGED["lg2" if loss == "logistic" else "lsvm"]).fit(values, is_case, own)
+        np.testing.assert_allclose(ours(values), theirs.decision_function(values), atol=1e-4)
 
 
 @given(st.integers(0, 10**6), st.integers(12, 60), st.integers(1, 60), st.sampled_from([0.01, 1, 30]), st.booleans())

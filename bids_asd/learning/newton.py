@@ -4,12 +4,16 @@ Each fit minimises `weights @ loss + |coefficients|**2 / 2` by conjugate gradien
 of an earlier Hessian. When a feature leaves, a rank-one correction of that inverse moves the solution almost to
 its new optimum, so a step or two finishes it. Several problems of one shape are solved together, because a small
 one costs more in NumPy calls than in arithmetic.
+
+The time goes in reading matrices from memory, so products use single precision. They only give changes, whose
+rounding errors are as small as the steps, and the sums are made anew in double precision at each refresh and after
+a large step.
 """
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import get_lapack_funcs
 from scipy.special import expit
 
 from bids_asd.arrays import Array
@@ -20,6 +24,9 @@ MAX_ITERATIONS = 500
 TOLERANCE = 1e-10
 # The Gram form needs a penalty on every coefficient. It only preconditions, so the solution is unaffected.
 _LEAST_PENALTY = 1e-4
+# With a larger trace, as from unscaled features, single precision would lose the penalty in the Hessian.
+_LARGEST_ROUGH_TRACE = 3e6
+_LARGEST_ROUGH_CHANGE = 0.3
 
 
 def logistic(decisions: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
@@ -39,26 +46,37 @@ _LOSSES = {"logistic": (logistic, 0.0), "squared_hinge": (squared_hinge, 1.0)}
 
 
 def _times(matrices: Array, vectors: Array) -> Array:
-    return (matrices @ vectors[:, :, None])[:, :, 0]
+    return (matrices @ vectors.astype(matrices.dtype)[:, :, None])[:, :, 0].astype(float)
 
 
 def _transposed_times(matrices: Array, vectors: Array) -> Array:
-    return (vectors[:, None, :] @ matrices)[:, 0]
+    return (vectors.astype(matrices.dtype)[:, None, :] @ matrices)[:, 0].astype(float)
 
 
 def _invert_in_place(matrices: Array, diagonal: Array | float) -> Array:
     """Inverses of symmetric positive definite matrices, after adding `diagonal`."""
     size = matrices.shape[1]
+    factorise, invert = get_lapack_funcs(("potrf", "potri"), (matrices,))
     for matrix in matrices:
         matrix.flat[:: size + 1] += diagonal
-        factor, failed = lapack.dpotrf(matrix, lower=True)
+        factor, failed = factorise(matrix.T, lower=True)
         if failed:
             matrix[:] = np.linalg.pinv(matrix, hermitian=True)
         else:
-            lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+            lower = invert(factor, lower=True, overwrite_c=True)[0]
             np.add(lower, lower.T, out=matrix)
             matrix.flat[:: size + 1] /= 2
     return matrices
+
+
+def _hessians(design: Array, curvature: Array) -> Array:
+    totals = curvature.sum(axis=1, keepdims=True) + 1e-300
+    shares = curvature / totals
+    # At the start of a grid of costs, the Hessians are multiples of one.
+    if len(design) == 1 and np.allclose(shares, shares[0], atol=0):
+        shares = shares[:1]
+    scaled = design * np.sqrt(shares).astype(design.dtype)[:, None, :]
+    return scaled @ scaled.transpose(0, 2, 1) * totals.astype(design.dtype)[:, :, None]
 
 
 class LinearFits:
@@ -68,40 +86,52 @@ class LinearFits:
     def __init__(self, features: Array, is_positive: Array, weights: Array, loss: str) -> None:
         n_shared, n_rows, n_features = features.shape
         self._derivatives, self._intercept_penalty = _LOSSES[loss]
-        self._design = np.ones((n_shared, n_features + 1, n_rows))
-        self._design[:, :-1] = features.transpose(0, 2, 1)
+        self._exact = np.ones((n_shared, n_features + 1, n_rows))
+        self._exact[:, :-1] = features.transpose(0, 2, 1)
+        trace = np.vecdot(np.einsum("pfr,pfr->pr", self._exact, self._exact), weights).max()
+        self._is_well_scaled = trace < _LARGEST_ROUGH_TRACE
         self._signs, self._weights = np.where(is_positive, 1.0, -1.0), weights
         self._problems = np.arange(len(weights))
         self.columns = np.tile(np.arange(n_features + 1), (len(weights), 1))
         self.present = np.ones(self.columns.shape, dtype=bool)
         self.coefficients = np.zeros(self.columns.shape)
-        self.decisions = np.zeros(weights.shape)
         self._refresh()
 
     def _refresh(self) -> None:
         """Discard the features that have left, and invert the Hessian at the present solution."""
         if not self.present.all():
             shape = (len(self.present), -1)
-            self._design = self._design[self.present].reshape(*shape, self._design.shape[2])
+            self._exact = self._exact[self.present].reshape(*shape, self._exact.shape[2])
             self.columns = self.columns[self.present].reshape(shape)
             self.coefficients = self.coefficients[self.present].reshape(shape)
             self.present = np.ones(self.columns.shape, dtype=bool)
-        size, n_rows = self._design.shape[1:]
-        self._penalty = np.append(np.ones(size - 1), self._intercept_penalty)
-        root = np.sqrt(self._derivatives(self.decisions, self._signs, self._weights)[1])
-        scaled = self._design * root[:, None, :]
+        size, n_rows = self._exact.shape[1:]
         self._use_gram = n_rows < 0.6 * size
+        # The Gram form subtracts nearly equal numbers.
+        precision = np.float32 if self._is_well_scaled and not self._use_gram else np.float64
+        self._design = self._exact.astype(precision, copy=False)
+        curvature = self._sum_anew()[1]
+        self._penalty = np.append(np.ones(size - 1), self._intercept_penalty)
         if self._use_gram:
             self._prior = 1 / np.maximum(self._penalty, _LEAST_PENALTY)
+            root = np.sqrt(curvature)
+            scaled = self._design * root[:, None, :]
             scaled[:, -1] *= np.sqrt(self._prior[-1])
             self._inverse = _invert_in_place(scaled.transpose(0, 2, 1) @ scaled, 1.0)
             self._inverse *= root[:, :, None] * root[:, None, :]
         else:
-            self._inverse = _invert_in_place(scaled @ scaled.transpose(0, 2, 1), self._penalty + 1e-12)
-        self._corrections = np.empty((len(root), MAX_CORRECTIONS, size))
+            self._inverse = _invert_in_place(_hessians(self._design, curvature), self._penalty + 1e-12)
+        self._corrections = np.empty((len(curvature), MAX_CORRECTIONS, size))
         self._n_corrections = 0
         # Extra iterations that would cost as much as another refresh.
         self._patience = 5 + min(size, n_rows) // 12
+
+    def _sum_anew(self) -> tuple[Array, Array]:
+        """The decisions and the gradient without the rounding of earlier steps. Returns the loss's derivatives."""
+        self.decisions = _transposed_times(self._exact, self.coefficients)
+        self._slope, curvature = self._derivatives(self.decisions, self._signs, self._weights)
+        self._loss_gradient = _times(self._exact, self._slope)
+        return self._slope, curvature
 
     def _precondition(self, vectors: Array) -> Array:
         if self._use_gram:
@@ -123,7 +153,9 @@ class LinearFits:
         chosen = self._problems, positions
         unit = np.zeros(self.coefficients.shape)
         unit[chosen] = 1
-        column = self._precondition(unit) if self._use_gram else self._corrected(self._inverse[chosen], unit)
+        column = (
+            self._precondition(unit) if self._use_gram else self._corrected(self._inverse[chosen].astype(float), unit)
+        )
         pivot = np.maximum(column[chosen], 1e-300)
         shift = column * (self.coefficients[chosen] / pivot)[:, None]
         shift[chosen] = self.coefficients[chosen]
@@ -143,8 +175,10 @@ class LinearFits:
             self._patience -= iteration >= 2
             if self._patience < 0:
                 self._refresh()
-                earlier = None
-            gradient = (_times(self._design, slope) + self._penalty * self.coefficients) * self.present
+                slope, earlier = self._slope, None
+            self._loss_gradient += _times(self._design, slope - self._slope)
+            self._slope = slope
+            gradient = (self._loss_gradient + self._penalty * self.coefficients) * self.present
             direction = newton = self._precondition(gradient)
             decrement = np.vecdot(gradient, newton) + 1e-300
             if earlier is not None:
@@ -157,22 +191,23 @@ class LinearFits:
             step, change = direction * length[:, None], change * length[:, None]
             self.coefficients -= step
             self.decisions -= change
-            if is_close_enough(step, change) or np.abs(change).max() < TOLERANCE:
+            if (largest := np.abs(change).max()) > _LARGEST_ROUGH_CHANGE:
+                slope, curvature = self._sum_anew()
+            if is_close_enough(step, change) or largest < TOLERANCE:
                 return
 
     def _line_search(
         self, direction: Array, change: Array, descent: Array, curvature: Array
     ) -> tuple[Array, Array, Array]:
         """Newton's method along the line, bisecting where it would leave the bracket."""
-        penalised = self._penalty * direction
-        pull, stiffness = np.vecdot(penalised, self.coefficients), np.vecdot(penalised, direction) + 1e-300
+        stiffness = np.vecdot(self._penalty * direction, direction) + 1e-300
         squared = change * change
         length = descent / (np.vecdot(curvature, squared) + stiffness)
         bracket: tuple[Array, Array] | None = None
         for remaining_tries in reversed(range(30)):
             moved = self.decisions - length[:, None] * change
             slope, curvature = self._derivatives(moved, self._signs, self._weights)
-            left = np.vecdot(slope, change) + pull - length * stiffness
+            left = descent + np.vecdot(slope - self._slope, change) - length * stiffness
             unsettled = np.abs(left) > 0.1 * np.abs(descent) + 1e-18
             if not remaining_tries or not unsettled.any():
                 break

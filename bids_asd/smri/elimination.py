@@ -12,7 +12,7 @@ from bids_asd.learning.trees import grow_trees
 
 N_TREES = 100
 # Problems are solved together while their data fit in the processor's cache.
-BATCH_CELLS = 400_000
+BATCH_CELLS = 800_000
 # A fit is finished when its last step, times this, could not change which feature leaves or any prediction.
 SAFETY = {"lg2": 5.0, "lsvm": 50.0}
 
