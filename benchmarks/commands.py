@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.harness import PAPER_FILM
+from benchmarks.harness import PAPER_FILM, row
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_brains, add_gaze, write_study
 from bids_asd.demo.video import Film
@@ -38,7 +38,6 @@ def real_smri(bench):
         ("group", "abide", "group"),
         ("rerun", "abide", "group"),
         ("adding --permutations 10", "abide", "group", "--permutations", 10),
-        ("group, --n-cpus 1", "one", "group", "--n-cpus", 1),
     ]
     yield from _steps(bench, "smri", bench.data / "abide1", "ABIDE I", bench.abide, steps)
 
@@ -50,7 +49,6 @@ def real_eyetrack(bench):
         ("rerun", "office", "group"),
         ("adding --permutations 4", "office", "group", "--permutations", 4),
         ("then --feature-selection genetic", "office", "group", "--feature-selection", "genetic"),
-        ("group, --n-cpus 1", "one", "group", "--n-cpus", 1),
     ]
     yield from _steps(bench, "eyetrack", bench.data / "office", "office", bench.detectors, steps)
 
@@ -85,9 +83,24 @@ def all_selectors(bench):
 
 def many_brains(bench):
     root, table = bench.brain_table(6640)
-    yield from _steps(
-        bench, "smri", root, "6,640 x 544, 12 sites", table, [("--scope global", "large", "group", "--scope", "global")]
-    )
+    yield from _steps(bench, "smri", root, "6,640 x 544, 12 sites", table, [("group", "large", "group")])
+
+
+def two_cores(bench):
+    """The best of two runs on each number of processors, taken in turn."""
+    runs = [
+        ("smri", "ABIDE I", bench.data / "abide1", bench.abide),
+        ("smri", "664 x 544, 12 sites", *bench.brain_table(664)),
+        ("eyetrack", "office", bench.data / "office", bench.detectors),
+        ("eyetrack", "106 people, 54 s at 1080p", bench.viewers(), bench.detectors),
+    ]
+    for app, label, root, options in runs:
+        times, predictions = {1: [], 2: []}, set()
+        for n_cpus in (1, 2, 1, 2):
+            output = bench.fresh("timed-one")
+            times[n_cpus].append(bench.seconds(f"bids-asd-{app}", root, output, "group", *options, "--n-cpus", n_cpus))
+            predictions.add((output / "group/predictions.tsv").read_bytes())
+        yield row(f"{app}, {label}", min(times[1]), min(times[2]), 1.7, "same predictions", len(predictions) == 1)
 
 
 def _viewing(label, bench, **study):
@@ -97,7 +110,7 @@ def _viewing(label, bench, **study):
 SMALLER = replace(PAPER_FILM, size=(640, 360))
 PARTS = {
     part.__name__: part
-    for part in (tiny, real_smri, real_eyetrack, usual_smri, usual_eyetrack, all_selectors, many_brains)
+    for part in (tiny, real_smri, real_eyetrack, usual_smri, usual_eyetrack, all_selectors, many_brains, two_cores)
 } | {
     "short_video": partial(_viewing, "106 people, 54 s at 360p", film=SMALLER),
     "long_video": partial(_viewing, "106 people, 9 min at 360p", film=replace(SMALLER, n_clips=90)),

@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -29,6 +30,17 @@ def timed(work, repeats=1):
         result = work()
         times.append(time.perf_counter() - started)
     return min(times), result
+
+
+def row(work, theirs, ours, target, agreement, agrees):
+    """`target` is the least ratio of their time to ours."""
+    agreement += "" if agrees else "; **they differ**"
+    verdict = "met" if theirs / ours >= target else "missed"
+    return work, f"{theirs:.3g} s", f"{ours:.3g} s", f"{theirs / ours:.3g}x", f"{target:.3g}x, {verdict}", agreement
+
+
+def _line(program, arguments):
+    return [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
 
 
 @dataclass(frozen=True)
@@ -73,16 +85,21 @@ class Bench:
         shutil.rmtree(self.folder / name, ignore_errors=True)
         return self.folder / name
 
+    def seconds(self, program, *arguments):
+        """The time of a command with nothing beside it, since watching its memory takes a processor's time."""
+        return timed(partial(subprocess.run, _line(program, arguments), capture_output=True, check=True))[0]
+
     def command(self, program, *arguments):
-        """Runs an installed command. Memory is the peak of the resident memory of all its processes together."""
-        line = [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
+        """Runs an installed command. Memory is the peak of all its processes together, shared pages counting once."""
         peak, before, started = 0, os.times(), time.perf_counter()
         with tempfile.TemporaryFile("w+") as log:
-            process = psutil.Popen(line, stdout=log, stderr=log)
+            process = subprocess.Popen(_line(program, arguments), stdout=log, stderr=log)
             while process.poll() is None:
                 with suppress(psutil.Error):
-                    peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
-                time.sleep(min(0.1, 0.005 + (time.perf_counter() - started) / 100))
+                    tree = [root := psutil.Process(process.pid), *root.children(recursive=True)]
+                    peak = max(peak, sum(one.memory_full_info().pss for one in tree))
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(min(0.5, 0.005 + (time.perf_counter() - started) / 20))
             log.seek(0)
             if process.returncode:
                 raise subprocess.SubprocessError(log.read())

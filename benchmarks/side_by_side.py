@@ -12,6 +12,7 @@ import pandas as pd
 import sklearn.feature_selection
 from joblib import Parallel, delayed
 from nibabel.freesurfer import read_annot, read_morph_data
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -20,7 +21,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import LinearSVC
 
-from benchmarks.harness import PAPER_FILM, timed
+from benchmarks.harness import PAPER_FILM, row, timed
 from benchmarks.plain_features import plain_features
 from bids_asd.demo.brains import PLANTED, feature_table, write_reconstruction
 from bids_asd.demo.gaze import Viewers, record
@@ -58,13 +59,6 @@ RANKERS = {
 FOLDS = StratifiedKFold(10, shuffle=True, random_state=0)
 
 
-def row(work, theirs, ours, target, agreement, agrees):
-    """`target` is the least ratio of their time to ours."""
-    agreement += "" if agrees else "; **they differ**"
-    verdict = "met" if theirs / ours >= target else "missed"
-    return work, f"{theirs:.3g} s", f"{ours:.3g} s", f"{theirs / ours:.3g}x", f"{target:.3g}x, {verdict}", agreement
-
-
 def n_planted(columns):
     """Of the eight. A difference shows in both of its bounds, of which an L1 penalty keeps either."""
     return len({FEATURES[column][:3] for column in columns} & set(PLANTED))
@@ -92,6 +86,16 @@ def plain_rfecv(bench, ranker, values, is_case, step):
     return seconds * values.shape[1] / len(selector.cv_results_["n_features"]), selector
 
 
+def planted_kept(ranker, plain, fast, values, is_case):
+    n_best = max(68, plain.n_features_, fast.n_features_)
+    kept = [np.argsort(one.ranking_, kind="stable")[:n_best] for one in (plain, fast)]
+    if ranker == "lg1":
+        # liblinear penalises the intercept, which we leave free. That is another optimum, so it is undone here.
+        free = clone(RANKERS[ranker]).set_params(intercept_scaling=300, max_iter=10_000).fit(values, is_case)
+        kept[0] = np.argsort(-np.abs(free.coef_[0]))[: min(n_best, np.count_nonzero(free.coef_))]
+    return [n_planted(columns) for columns in kept]
+
+
 def rfecv(bench, rankers):
     warm_up(bench)
     for ranker in rankers:
@@ -103,8 +107,7 @@ def rfecv(bench, rankers):
             fit = partial(RFECV(ranker, cv=FOLDS, n_jobs=bench.n_cpus).fit, values, is_case)
             ours, fast = timed(fit, repeats=1 if ranker == "rf" else 2)
             scores = [one.cv_results_["mean_test_score"][-1] for one in (plain, fast)]
-            n_best = max(68, plain.n_features_, fast.n_features_)
-            found = [n_planted(np.argsort(one.ranking_, kind="stable")[:n_best]) for one in (plain, fast)]
+            found = planted_kept(ranker, plain, fast, values, is_case)
             agreement = "accuracy on all features {:.2f}, {:.2f}; planted differences kept {}, {}".format(
                 *scores, *found
             )
@@ -138,7 +141,7 @@ def nested(bench):
     observed = Observations(values, cohort.site, values[:, 2::8].sum(axis=1), covariates)
     search = Search(SmriSettings.selectors, SmriSettings.classifiers, growth_exponents(FEATURES))
     folds = outer_folds(cohort, SmriSettings(bench.folder, bench.folder, "group"))
-    ours, (results, *_) = timed(partial(evaluate, observed, cohort, folds, search, "both", Workers(bench.n_cpus)))
+    ours, (results, *_) = timed(partial(evaluate, observed, cohort, folds, search, "both", Workers.of(bench.n_cpus)))
     found = [
         n_planted(np.flatnonzero(support))
         for support in (kept[0], results["global"].final.selections["lg2"].ranks <= kept[0].sum())
@@ -175,9 +178,10 @@ def pixel_features(bench):
 
     def fast(own_timeline, own_weights):
         cv2.setNumThreads(1)
-        own = own_timeline or scan(path)
+        workers = Workers.of(bench.n_cpus)
+        own = own_timeline or scan(path, workers=workers)
         return prepare_stimulus(
-            "film", path, own, read_scenes(path, own), 2.0, own_weights, bench.fresh("cache"), bench.n_cpus
+            "film", path, own, read_scenes(path, own), 2.0, own_weights, bench.fresh("cache"), workers
         )
 
     def compared(name, target, theirs, ours):
@@ -204,7 +208,7 @@ def network(bench, most_epochs=25):
     film, path, rng = Film(n_clips=3), bench.folder / "small.mp4", np.random.default_rng(0)
     write_film(film, path)
     stimulus = prepare_stimulus(
-        "film", path, timeline := scan(path), read_scenes(path, timeline), 2.0, {}, bench.folder, 1
+        "film", path, timeline := scan(path), read_scenes(path, timeline), 2.0, {}, bench.folder, Workers()
     )
     gaze = np.nan_to_num(
         [record(film, Viewers(frequency=film.frame_rate), False, rng).eyes[0] for _ in range(400)], nan=0.5
@@ -285,10 +289,10 @@ def one_participant(bench):
             add_gaze(root, people, Film((128, 72), 1, 2), Viewers(frequency=60))
         for app in ("smri", "eyetrack"):
             runs = (
-                bench.command(f"bids-asd-{app}", root, bench.fresh("one"), "participant", "--participant-label", "005")
+                bench.seconds(f"bids-asd-{app}", root, bench.fresh("one"), "participant", "--participant-label", "005")
                 for _ in range(5)
             )
-            times[app, n] = min(usage.seconds for usage in runs)
+            times[app, n] = min(runs)
             tables[app, n] = [path.name for path in bench.folder.glob("one/sub-*/*/*.tsv")]
     for app in ("smri", "eyetrack"):
         agrees = len(tables[app, 10]) == 1 and tables[app, 10] == tables[app, 1100]
