@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -105,16 +106,21 @@ def stored_sidecar(table: Path) -> dict[str, Any]:
         return {}
 
 
-def provenance(settings: Settings) -> dict[str, Any]:
+@cache
+def _versions() -> dict[str, str]:
     versions = {"bids-asd": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
+    return versions
+
+
+def provenance(settings: Settings) -> dict[str, Any]:
     return {
         "App": settings.app,
         "Date": datetime.now(UTC).isoformat(timespec="seconds"),
         "Seed": settings.seed,
         "SourceDigest": code_digest(),
-        "Versions": versions,
+        "Versions": _versions(),
         "Settings": asdict(settings),
     }

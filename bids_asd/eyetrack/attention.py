@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 
+import cv2
 import numpy as np
 from scipy.special import logit
 
@@ -42,10 +43,10 @@ class AttentionModel:
         """The log odds of fixation for stored (pixels, features)."""
         scores = np.empty(len(pixels), dtype=np.float32)
         for start in range(0, len(pixels), _BLOCK):
-            block = pixels[start : start + _BLOCK].take(self.columns, axis=1).astype(np.float32)
-            block -= self.mean
-            block *= self.scale
-            scores[start : start + _BLOCK] = self.predictor(block)
+            block = cv2.transpose(pixels[start : start + _BLOCK])[self.columns].astype(np.float32)
+            block -= self.mean[:, None]
+            block *= self.scale[:, None]
+            scores[start : start + _BLOCK] = self.predictor(block.T)
         return logit(np.clip(scores + 0.5, 0.01, 0.99)) if self.learner == "forest" else scores
 
 

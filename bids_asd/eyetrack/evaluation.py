@@ -93,13 +93,14 @@ def fit_on_other_scenes(viewing: Viewing, cohort: Cohort, recipe: Recipe, train:
     scenes, weights, points = viewing.scene_of_group, _weights(cohort, train), viewing.points
     part_of_group = np.random.default_rng(recipe.seed).permutation(scenes.max() + 1)[scenes] % SCENE_FOLDS
     part_of_point, person = part_of_group[points.group], viewing.person
-    centred = np.empty((len(person), 2), dtype=np.float32)
+    centred = np.zeros((len(person), 2), dtype=np.float32)
     for part in np.unique(part_of_group):
         held_out = part_of_point == part
         if len(np.unique(cohort.is_case[person[~held_out & (weights[person] > 0)]])) < 2:
             return None
-        likelihoods = Likelihoods.of(viewing, fit_pair(viewing, cohort.is_case, weights, recipe, part_of_group != part))
-        centred[held_out] = likelihoods.centred(viewing, likelihoods.expected)[held_out]
+        pair = fit_pair(viewing, cohort.is_case, weights, recipe, part_of_group != part)
+        likelihoods = Likelihoods.of(viewing, pair, part_of_group == part)
+        centred += likelihoods.centred(viewing, likelihoods.expected)
     scores = evidence(viewing, centred)
     rule = Rule.fit(scores[train], cohort[train])
     return SceneFit(rule, rule(scores))

@@ -61,20 +61,23 @@ class Likelihoods:
     expected: Array
 
     @classmethod
-    def of(cls, viewing: Viewing, pair: Pair) -> "Likelihoods":
-        normalisers, expected = [], []
-        for block in viewing.backgrounds():
+    def of(cls, viewing: Viewing, pair: Pair, groups: Array | None = None) -> "Likelihoods":
+        """With `groups`, a mask, the other frame groups and their points get 0."""
+        n_groups = viewing.first_groups[-1]
+        normalisers, expected = np.zeros((2, n_groups, 2), dtype=np.float32)
+        for numbers, block in viewing.backgrounds(np.ones(n_groups, dtype=bool) if groups is None else groups):
             logits = np.stack([model(block.reshape(-1, block.shape[2])).reshape(block.shape[:2]) for model in pair])
             peak = logits.max(axis=2, keepdims=True)
             normaliser = peak + np.log(np.exp(logits - peak).mean(axis=2, keepdims=True))
             densities = log_density(logits, normaliser)
-            normalisers.append(normaliser[..., 0].T)
-            expected.append((densities * np.exp(densities).mean(axis=0)).mean(axis=2).T)
-        by_group = np.vstack(normalisers)
-        at_points = np.empty((len(viewing.features), 2), dtype=np.float32)
+            normalisers[numbers] = normaliser[..., 0].T
+            expected[numbers] = (densities * np.exp(densities).mean(axis=0)).mean(axis=2).T
+        rows = slice(None) if groups is None else groups[viewing.points.group]
+        pixels, group = viewing.features[rows], viewing.points.group[rows]
+        at_points = np.zeros((len(viewing.features), 2), dtype=np.float32)
         for side, model in enumerate(pair):
-            at_points[:, side] = log_density(model(viewing.features), by_group[viewing.points.group, side])
-        return cls(at_points, np.vstack(expected))
+            at_points[rows, side] = log_density(model(pixels), normalisers[:, side].take(group))
+        return cls(at_points, expected)
 
     def usual_levels(self, viewing: Viewing, weights: Array) -> Array:
         """(groups, 2): the mean of the weighted people in each frame group."""
@@ -85,7 +88,7 @@ class Likelihoods:
 
     def centred(self, viewing: Viewing, levels: Array) -> Array:
         """Some frames draw everybody's gaze to one spot. Without this, a score would tell which frames were seen."""
-        return self.at_points - levels.astype(np.float32)[viewing.points.group]
+        return self.at_points - levels.astype(np.float32).take(viewing.points.group, axis=0)
 
 
 def evidence(viewing: Viewing, centred: Array, counted: Array | float = 1.0) -> Array:

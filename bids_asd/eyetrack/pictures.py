@@ -47,7 +47,8 @@ def with_gaze(frame: Array, row: Array, col: Array) -> Array:
     marks[row, col] = 1
     image = frame.copy()
     for size, shade in ((9, 0), (5, 255)):
-        image[cv2.dilate(marks, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size))) > 0] = shade
+        dots = cv2.dilate(marks, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size)))
+        cv2.copyTo(np.full_like(image, shade), dots, image)
     return image
 
 

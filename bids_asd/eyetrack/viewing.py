@@ -35,18 +35,16 @@ class Points:
 
 @dataclass(frozen=True)
 class Viewing:
-    """`features` is (points, features), and `unfixated` (groups, pixels, features) at random pixels, as bytes."""
+    """`person` is each point's. `features` is (points, features), and `unfixated` (groups, pixels, features) at
+    random pixels, as bytes."""
 
     stimuli: list[Stimulus]
     n_people: int
     person_of_run: Array
     points: Points
+    person: Array
     features: Array
     unfixated: Array
-
-    @property
-    def person(self) -> Array:
-        return self.person_of_run[self.points.run]
 
     @property
     def first_groups(self) -> Array:
@@ -58,11 +56,14 @@ class Viewing:
         scenes = [(i, scene) for i, one in enumerate(self.stimuli) for scene in one.scenes.of_frame[one.spans[:, 0]]]
         return np.unique(scenes, axis=0, return_inverse=True)[1].ravel()
 
-    def backgrounds(self) -> Iterator[Array]:
-        """Every group's background pixels, a block at a time: for a long video they do not fit in memory."""
-        for stimulus in self.stimuli:
+    def backgrounds(self, groups: Array) -> Iterator[tuple[Array, Array]]:
+        """The numbers and background pixels of the masked groups, a block at a time: for a long video they do not fit
+        in memory."""
+        for stimulus, first in zip(self.stimuli, self.first_groups, strict=False):
             for start in range(0, stimulus.n_groups, GROUPS_PER_BLOCK):
-                yield stimulus.background(start, start + GROUPS_PER_BLOCK)
+                stop = min(start + GROUPS_PER_BLOCK, stimulus.n_groups)
+                if len(wanted := np.flatnonzero(groups[first + start : first + stop])):
+                    yield first + start + wanted, stimulus.background(start, stop)[wanted]
 
     def locate(self, group: int) -> tuple[Stimulus, int]:
         index = int(np.searchsorted(self.first_groups, group, side="right")) - 1
@@ -131,4 +132,4 @@ def load_viewing(runs_of: Mapping[str, Sequence[Run]], stimuli: list[Stimulus], 
             features[rows] = stimulus.packed(group).take(positions(points.row[rows], points.col[rows]))
             unfixated[first + group] = stimulus.background(group, group + 1)[0, : unfixated.shape[1]]
     person_of_run = np.repeat(np.arange(len(runs_of), dtype=np.int32), [len(own) for own in runs_of.values()])
-    return Viewing(stimuli, len(runs_of), person_of_run, points, features, unfixated)
+    return Viewing(stimuli, len(runs_of), person_of_run, points, person_of_run[points.run], features, unfixated)

@@ -32,11 +32,13 @@ class Network:
     biases: list[Array]
 
     def __call__(self, features: Array) -> Array:
+        # NumPy is slow on short rows, so each unit's values are kept together.
+        units = features.T
         for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            features = features @ weights
-            features += biases
-            np.tanh(features, out=features)
-        return features @ self.weights[-1][:, 0] + self.biases[-1][0]
+            units = weights.T @ units
+            units += biases[:, None]
+            np.tanh(units, out=units)
+        return self.weights[-1][:, 0] @ units + self.biases[-1][0]
 
 
 @storable
