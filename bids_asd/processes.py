@@ -59,7 +59,7 @@ def _stop_with_parent(worker_thread: int) -> None:
 def _serve(tasks: list[Callable[[], Any]], n_taken: Any, processors: Processors, parent: Connection) -> None:
     try:
         # Unwinding removes half-written files, and ends any program that a task runs.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         threading.Thread(target=_stop_with_parent, args=[threading.get_ident()], daemon=True).start()
         while True:

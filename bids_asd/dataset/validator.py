@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from bids_asd.dataset.files import read_bytes
@@ -19,6 +20,7 @@ from bids_asd.settings import Settings
 
 TIMEOUT_SECONDS = 600
 USUAL_ROWS = 1000
+Validation = Callable[[], dict[str, Any]]
 
 
 def _rows_to_check(root: Path) -> int:
@@ -62,12 +64,14 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
 def _validate_input(settings: Settings) -> dict[str, Any]:
     if settings.skip_bids_validation:
         return {"status": "Validation was skipped.", "findings": []}
-    return validate(settings.bids_dir, settings.work)
+    settings.work.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=settings.work, ignore_cleanup_errors=True) as scratch:
+        return validate(settings.bids_dir, Path(scratch))
 
 
 @contextmanager
-def validating(settings: Settings, workers: Workers) -> Iterator[Callable[[], dict[str, Any]]]:
-    """Validates the input beside the block. What is yielded waits for the result."""
+def validating(settings: Settings, workers: Workers) -> Iterator[Validation]:
+    """Validates the input beside the block. What is yielded waits for the result; unasked, it is abandoned."""
     with workers.start("", {"input": partial(_validate_input, settings)}) as finish:
 
         def result() -> dict[str, Any]:

@@ -12,7 +12,7 @@ from bids_asd.dataset.fingerprints import code_digest, fingerprint
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
 from bids_asd.dataset.predictions import PredictionWriter
-from bids_asd.dataset.validator import validating
+from bids_asd.dataset.validator import Validation, validating
 from bids_asd.errors import UsageError
 from bids_asd.evaluation import nested
 from bids_asd.evaluation.cohort import Cohort
@@ -36,10 +36,9 @@ from bids_asd.settings import PIXEL_FEATURES, EyetrackSettings
 def run(settings: EyetrackSettings) -> None:
     dataset = Dataset(settings)
     prepare_output(settings)
-    if settings.model:
-        _apply(settings, dataset)
-    else:
-        _train(settings, dataset)
+    workers = Workers.of(settings.n_cpus)
+    with validating(settings, workers) as validation:
+        (_apply if settings.model else _train)(settings, dataset, workers, validation)
 
 
 def _cohort(study: Study) -> Cohort:
@@ -48,8 +47,8 @@ def _cohort(study: Study) -> Cohort:
     return cohort
 
 
-def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
-    study = Study.read(settings, dataset, wanted_features(settings), columns=("is_case", "site", "age", "sex"))
+def _train(settings: EyetrackSettings, dataset: Dataset, workers: Workers, validation: Validation) -> None:
+    study = Study.read(settings, dataset, workers, wanted_features(settings), columns=("is_case", "site", "age", "sex"))
     roster = study.roster
     _cohort(study)
     recipe = Recipe(
@@ -60,8 +59,7 @@ def _train(settings: EyetrackSettings, dataset: Dataset) -> None:
     analysis = Analysis(settings, study.state())
     if analysis.is_current():
         return
-    workers = Workers.of(settings.n_cpus)
-    with analysis.staging() as outputs, validating(settings, workers) as validation:
+    with analysis.staging() as outputs:
         with workers.start("Stimuli", study.stimulus_tasks(settings.motion_threshold, workers)) as finish:
             if workers.processors and not settings.dask_scheduler:
                 import_learner(recipe)
@@ -139,15 +137,14 @@ def _data_loss(study: Study) -> dict[str, Any]:
     return {"data_loss": loss}
 
 
-def _apply(settings: EyetrackSettings, dataset: Dataset) -> None:
+def _apply(settings: EyetrackSettings, dataset: Dataset, workers: Workers, validation: Validation) -> None:
     assert settings.model
     saved = load_model(settings.model, settings.app)
-    study = read_study(settings, dataset, saved.content)
+    study = read_study(settings, dataset, saved.content, workers)
     analysis = Analysis(settings, saved.checksum, study.state())
     if analysis.is_current():
         return
-    workers = Workers.of(settings.n_cpus)
-    with analysis.staging() as outputs, validating(settings, workers) as validation:
+    with analysis.staging() as outputs:
         predictions, viewing, at_points = apply_model(saved.content, study, workers)
         study.roster.require_anybody()
         summary = summarise(study.roster, predictions, refitted=False)

@@ -19,8 +19,8 @@ LEARNING_RATE, WEIGHT_DECAY = 0.04, 3e-4
 def _descend(pixels: Any, labels: Any, start: Any) -> Any:
     """Adam with a cosine schedule, as one compiled loop. The parameters are one vector, to keep the loop short."""
     split = N_INPUTS * N_HIDDEN
-    parameters, first, second = start, tf.zeros_like(start), tf.zeros_like(start)
-    for step in tf.range(STEPS):
+
+    def take_step(step: Any, parameters: Any, first: Any, second: Any) -> tuple[Any, ...]:
         x, y = pixels[step % N_BATCHES], labels[step % N_BATCHES]
         with tf.GradientTape() as tape:
             tape.watch(parameters)
@@ -32,7 +32,10 @@ def _descend(pixels: Any, labels: Any, start: Any) -> Any:
         done = tf.cast(step + 1, tf.float32)
         rate = LEARNING_RATE * (1 + tf.cos(np.pi * done / STEPS)) / 2
         parameters -= rate * first / (1 - 0.9**done) / (tf.sqrt(second / (1 - 0.99**done)) + 1e-8)
-    return parameters
+        return step + 1, parameters, first, second
+
+    state = tf.constant(0), start, tf.zeros_like(start), tf.zeros_like(start)
+    return tf.while_loop(lambda step, *_: step < STEPS, take_step, state)[1]
 
 
 @cache
@@ -43,7 +46,7 @@ def _compiled() -> Any:
         tf.config.threading.set_inter_op_parallelism_threads(1)
         tf.config.set_visible_devices([], "GPU")
     shapes = ((N_BATCHES, N_INPUTS, BATCH), (N_BATCHES, BATCH), ((N_INPUTS + 1) * N_HIDDEN + 1,))
-    return tf.function(_descend, jit_compile=True).get_concrete_function(*map(tf.TensorSpec, shapes))
+    return tf.function(_descend, autograph=False, jit_compile=True).get_concrete_function(*map(tf.TensorSpec, shapes))
 
 
 def train_network(pixels: Array, is_fixated: Array, seed: int) -> Network:

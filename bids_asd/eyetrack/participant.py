@@ -18,22 +18,19 @@ from bids_asd.settings import EyetrackSettings
 def run(settings: EyetrackSettings) -> None:
     dataset = Dataset(settings)
     prepare_output(settings)
-    if settings.model:
-        _predict(settings, dataset)
-    else:
-        _map(settings, dataset)
+    (_predict if settings.model else _map)(settings, dataset, Workers.of(settings.n_cpus))
 
 
-def _map(settings: EyetrackSettings, dataset: Dataset) -> None:
+def _map(settings: EyetrackSettings, dataset: Dataset, workers: Workers) -> None:
     labels = select_labels(settings, dataset.subjects)
-    mapped = map_people(dataset, settings, labels)
+    mapped = map_people(dataset, settings, labels, workers)
     runs, failures, outputs = mapped.runs, mapped.failures, Outputs(settings.output_dir, "")
     pages = {
         person: partial(write_page, outputs.report(person), person, own, mapped.timelines, settings.min_valid)
         for person, own in runs.items()
         if any(run.is_new for run in own) or not outputs.report(person).exists()
     }
-    Workers.of(settings.n_cpus).run("Writing reports", pages)
+    workers.run("Writing reports", pages)
     problems = Problems(failures.values())
     lacking = [person for label in labels if (person := f"sub-{label}") not in runs and person not in failures]
     if len(lacking) == len(labels) or (lacking and settings.participant_label):
@@ -43,14 +40,13 @@ def _map(settings: EyetrackSettings, dataset: Dataset) -> None:
     problems.raise_any()
 
 
-def _predict(settings: EyetrackSettings, dataset: Dataset) -> None:
+def _predict(settings: EyetrackSettings, dataset: Dataset, workers: Workers) -> None:
     from bids_asd.eyetrack.personal import personal_files
     from bids_asd.eyetrack.trained import apply_model, read_study
 
     assert settings.model
     saved = load_model(settings.model, settings.app)
-    study = read_study(settings, dataset, saved.content)
-    workers = Workers.of(settings.n_cpus)
+    study = read_study(settings, dataset, saved.content, workers)
     predictions, viewing, at_points = apply_model(saved.content, study, workers)
     writer = saved.writer(Outputs.of(settings))
     workers.run("Writing votes", personal_files(writer, study, predictions, (viewing, at_points)))

@@ -211,7 +211,7 @@ def _store_person(
     return [_store_run(settings, stem, recordings, timelines) for stem, recordings in runs.items()]
 
 
-def map_people(dataset: Dataset, settings: EyetrackSettings, labels: Sequence[str]) -> Mapped:
+def map_people(dataset: Dataset, settings: EyetrackSettings, labels: Sequence[str], workers: Workers) -> Mapped:
     failures: dict[str, AppError] = {
         f"sub-{label}": DataError(problem) for label in labels if (problem := label_problem(label))
     }
@@ -227,7 +227,6 @@ def map_people(dataset: Dataset, settings: EyetrackSettings, labels: Sequence[st
                 recorded[person] = runs
         except AppError as error:
             failures[person] = error
-    workers = Workers.of(settings.n_cpus)
     seen = {person: _stimuli_of(chain(*runs.values())) for person, runs in recorded.items()}
     names = sorted(set(chain(*seen.values())))
     scanners = workers.divided(len(names))

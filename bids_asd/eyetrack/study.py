@@ -42,7 +42,12 @@ class Study:
 
     @classmethod
     def read(
-        cls, settings: EyetrackSettings, dataset: Dataset, features: Sequence[str], columns: Sequence[str]
+        cls,
+        settings: EyetrackSettings,
+        dataset: Dataset,
+        workers: Workers,
+        features: Sequence[str],
+        columns: Sequence[str],
     ) -> "Study":
         """Makes any missing fixation maps. People with no value in one of `columns` are left out."""
         problems, mapped = Problems(), Mapped({}, {}, {})
@@ -52,7 +57,7 @@ class Study:
         with problems.collect():
             roster = Roster(read_participants(settings), dataset.subjects, settings)
             labels = [label for label in dataset.subjects if roster.everybody[label] in roster.people.index]
-            mapped = map_people(dataset, settings, labels)
+            mapped = map_people(dataset, settings, labels, workers)
             if not mapped.runs and not mapped.failures:
                 raise nothing_found(settings, "anybody")
         runs, failures = mapped.runs, mapped.failures

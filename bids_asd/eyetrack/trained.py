@@ -41,11 +41,11 @@ class EyetrackModel:
         return [PIXEL_FEATURES[column] for column in np.union1d(*(model.columns for model in self.pair))]
 
 
-def read_study(settings: EyetrackSettings, dataset: Dataset, model: EyetrackModel) -> Study:
+def read_study(settings: EyetrackSettings, dataset: Dataset, model: EyetrackModel, workers: Workers) -> Study:
     """The people that the model can be tested on."""
     if skipped := sorted(set(model.features) - set(wanted_features(settings))):
         raise DataError(f"The model was trained with {listing(skipped)}. Take them out of --skip-features.")
-    study = Study.read(settings, dataset, model.features, columns=())
+    study = Study.read(settings, dataset, workers, model.features, columns=())
     study.roster.require_same_groups(model.groups)
     study.roster.exclude(dict.fromkeys(model.training_set.recognise(study.all_digests()), IN_TRAINING_SET))
     if set(model.features) & set(LAYOUT_FEATURES) and (bare := study.without_layout()):

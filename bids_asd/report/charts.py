@@ -1,18 +1,22 @@
 """The group reports' charts, as SVG."""
 
+from __future__ import annotations
+
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 
 from bids_asd.arrays import Array
 from bids_asd.evaluation.metrics import roc
 from bids_asd.report.page import CASE, CONTROL, NEUTRAL
+
+# matplotlib is slow to import, and a rerun draws nothing.
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 P = ParamSpec("P")
 _STYLE: Any = {
@@ -32,6 +36,8 @@ _LINES = ((CONTROL, "-"), (CASE, "--"), ("#009E73", "-."), ("#000000", ":"))
 def _chart(draw: Callable[P, Figure]) -> Callable[P, bytes]:
     @wraps(draw)
     def as_svg(*args: P.args, **kwargs: P.kwargs) -> bytes:
+        import matplotlib
+
         buffer = io.BytesIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
             draw(*args, **kwargs).savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
@@ -42,6 +48,8 @@ def _chart(draw: Callable[P, Figure]) -> Callable[P, bytes]:
 
 def _axes(width: float, height: float, columns: int = 1, left: float = 0.65, **options: Any) -> tuple[Figure, Any]:
     """Margins are given in inches: automatic layout would take longer than the drawing."""
+    from matplotlib.figure import Figure
+
     figure = Figure((width, height))
     margins = {"left": left / width, "right": 1 - 0.15 / width, "bottom": 0.5 / height, "top": 1 - 0.3 / height}
     return figure, figure.subplots(1, columns, gridspec_kw={**margins, "wspace": 0.3}, **options)

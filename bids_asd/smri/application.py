@@ -29,19 +29,19 @@ class Application:
         return personal_files(self.saved.writer(outputs), self.roster, self.brains, applied.predictions, lime)
 
 
-def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> Application:
+def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel, workers: Workers) -> Application:
     model = saved.content
     settings = model.settings_for(settings)
     participants = read_participants(settings, settings.covariates)
     model.require_columns(participants)
-    roster, brains = gather(settings, dataset, participants)
+    roster, brains = gather(settings, dataset, participants, workers)
     roster.require_same_groups(model.groups)
     select_people(model, roster, brains)
     aligned = {}
     if settings.site_reference:
         named = roster.read_list(settings.site_reference)
         labels = tuple(label for label, person in roster.everybody.items() if person in named)
-        reference, their_brains = gather(replace(settings, participant_label=labels), dataset, participants)
+        reference, their_brains = gather(replace(settings, participant_label=labels), dataset, participants, workers)
         select_people(model, reference, their_brains)
         aligned = align_sites(model, their_brains, reference.people, settings.site_reference)
         roster.exclude(dict.fromkeys(named, SITE_REFERENCE))

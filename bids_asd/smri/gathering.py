@@ -22,10 +22,13 @@ from bids_asd.smri.feature_tables import EULER, read_feature_tables
 from bids_asd.smri.reconstructions import Reconstructions, Scan, stored_labels
 
 
-def gather(settings: SmriSettings, dataset: Dataset, participants: Participants) -> tuple[Roster, Brains]:
+def gather(
+    settings: SmriSettings, dataset: Dataset, participants: Participants, workers: Workers
+) -> tuple[Roster, Brains]:
     """Whoever is left in the roster has a row in the brains."""
-    read = _from_tables if settings.features_table else _from_reconstructions
-    return read(settings, dataset, participants)
+    if settings.features_table:
+        return _from_tables(settings, dataset, participants)
+    return _from_reconstructions(settings, dataset, participants, workers)
 
 
 def _first_session(
@@ -78,7 +81,7 @@ def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Partici
 
 
 def _from_reconstructions(
-    settings: SmriSettings, dataset: Dataset, participants: Participants
+    settings: SmriSettings, dataset: Dataset, participants: Participants, workers: Workers
 ) -> tuple[Roster, Brains]:
     reconstructions = Reconstructions(settings, dataset)
     labels = {participant_id(label): label for label in reconstructions.labels}
@@ -112,7 +115,7 @@ def _from_reconstructions(
             )
         except AppError as error:
             roster.exclude({person: str(error)})
-    measured, failures = Workers.of(settings.n_cpus).attempt("Reading reconstructions", tasks)
+    measured, failures = workers.attempt("Reading reconstructions", tasks)
     roster.exclude({person: str(error) for person, error in failures.items()})
     brains = brains_of(measured, settings.parcellation, settings.subcortical)
     others = [

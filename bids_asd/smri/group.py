@@ -15,7 +15,7 @@ from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.dataset.roster import Roster
-from bids_asd.dataset.validator import validating
+from bids_asd.dataset.validator import Validation, validating
 from bids_asd.errors import DataError, Problems, listing
 from bids_asd.evaluation import metrics, nested
 from bids_asd.evaluation.cohort import Cohort
@@ -52,14 +52,13 @@ _QUALITY_COLUMNS = {
 def run(settings: SmriSettings) -> None:
     dataset = Dataset(settings)
     prepare_output(settings)
-    if settings.model:
-        _apply(settings, dataset)
-    else:
-        _train(settings, dataset)
+    workers = Workers.of(settings.n_cpus)
+    with validating(settings, workers) as validation:
+        (_apply if settings.model else _train)(settings, dataset, workers, validation)
 
 
-def _train(settings: SmriSettings, dataset: Dataset) -> None:
-    roster, brains, growth_curve = _read_inputs(settings, dataset)
+def _train(settings: SmriSettings, dataset: Dataset, workers: Workers, validation: Validation) -> None:
+    roster, brains, growth_curve = _read_inputs(settings, dataset, workers)
     digests = brains.digests(list(roster.people.index), brains.features)
     cohort = Cohort.of(roster.people, digests)
     require_enough(cohort, roster.describe_losses())
@@ -73,8 +72,7 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
     if analysis.is_current():
         return
     log.info("Analysing %d people and %d features", len(cohort), len(brains.features))
-    workers = Workers.of(settings.n_cpus)
-    with analysis.staging() as outputs, validating(settings, workers) as validation:
+    with analysis.staging() as outputs:
         folds = nested.outer_folds(cohort, settings)
         key = fingerprint(code_digest(), people, cohort, search, folds, settings.scope, settings.folds)
         trainers = workers.for_training(settings.dask_scheduler, settings.work / "folds" / key)
@@ -125,13 +123,15 @@ def _train(settings: SmriSettings, dataset: Dataset) -> None:
             finish()
 
 
-def _read_inputs(settings: SmriSettings, dataset: Dataset) -> tuple[Roster, Brains, GrowthCurve | None]:
+def _read_inputs(
+    settings: SmriSettings, dataset: Dataset, workers: Workers
+) -> tuple[Roster, Brains, GrowthCurve | None]:
     problems, growth_curve = Problems(), None
     with problems.collect():
         participants = read_participants(settings, settings.covariates)
     if not problems.errors:
         with problems.collect():
-            roster, brains = gather(settings, dataset, participants)
+            roster, brains = gather(settings, dataset, participants, workers)
     elif settings.features_table:
         with problems.collect():
             read_feature_tables(settings.features_table, [], settings.id_column, settings.subcortical)
@@ -189,17 +189,16 @@ def _versions(quality: pd.DataFrame) -> dict[str, int]:
     return versions
 
 
-def _apply(settings: SmriSettings, dataset: Dataset) -> None:
+def _apply(settings: SmriSettings, dataset: Dataset, workers: Workers, validation: Validation) -> None:
     assert settings.model
     saved = load_model(settings.model, settings.app)
-    application = apply_saved(settings, dataset, saved)
+    application = apply_saved(settings, dataset, saved, workers)
     roster, predictions = application.roster, application.applied.predictions
     roster.require_anybody()
     analysis = Analysis(settings, saved.checksum, roster.state(), predictions.to_json(double_precision=15))
     if analysis.is_current():
         return
-    workers = Workers.of(settings.n_cpus)
-    with analysis.staging() as outputs, validating(settings, workers) as validation:
+    with analysis.staging() as outputs:
         quality = application.brains.quality(roster.people)
         summary = summarise(roster, predictions, refitted=False)
         summary |= {"model": saved.checksum, "groups": saved.content.groups, "freesurfer_versions": _versions(quality)}

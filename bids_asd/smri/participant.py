@@ -33,13 +33,13 @@ def run(settings: SmriSettings) -> None:
         # Now, and not after hours of recon-all.
         saved.content.require_columns(read_participants(settings, settings.covariates))
     prepare_output(settings)
-    problems = Problems()
+    problems, workers = Problems(), Workers.of(settings.n_cpus)
     if not settings.features_table:
         scans = _reconstruct(settings, dataset, problems)
-        _extract(settings, scans, problems)
+        _extract(settings, scans, problems, workers)
     if saved:
         with problems.collect():
-            _predict(settings, dataset, saved)
+            _predict(settings, dataset, saved, workers)
     problems.raise_any()
 
 
@@ -120,8 +120,8 @@ def _require_idle(folders: list[Path]) -> None:
                 )
 
 
-def _extract(settings: SmriSettings, scans: dict[Scan, Path], problems: Problems) -> None:
-    outputs, workers = Outputs(settings.output_dir, ""), Workers.of(settings.n_cpus)
+def _extract(settings: SmriSettings, scans: dict[Scan, Path], problems: Problems, workers: Workers) -> None:
+    outputs = Outputs(settings.output_dir, "")
     tasks = {
         scan: partial(extract, settings.output_dir, scan, scans[scan], settings.parcellation)
         for scan in sorted(scans, key=lambda scan: scan.stem)
@@ -141,10 +141,9 @@ def _write_page(path: Path, person: str, brain: Morphometry) -> None:
     ParticipantPages(brains_of({person: brain}, None, subcortical=False)).write(path, person)
 
 
-def _predict(settings: SmriSettings, dataset: Dataset, saved: SavedModel) -> None:
+def _predict(settings: SmriSettings, dataset: Dataset, saved: SavedModel, workers: Workers) -> None:
     from bids_asd.smri.application import apply_saved
 
-    application = apply_saved(settings, dataset, saved)
-    workers = Workers.of(settings.n_cpus)
+    application = apply_saved(settings, dataset, saved, workers)
     workers.run("Writing personal maps", application.personal_files(Outputs.of(settings), workers))
     application.roster.require_predictions(settings)
