@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
@@ -48,6 +48,25 @@ class Processors:
             return future.result()
         with self.lent():
             return future.result()
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """For a library with no limit on its threads: those that start in the block share the caller's processor."""
+    if sys.platform != "linux":
+        yield
+        return
+    import psutil
+
+    allowed, process = os.sched_getaffinity(0), psutil.Process()
+    with suppress(OSError):
+        os.sched_setaffinity(0, {process.cpu_num()} & allowed)
+    try:
+        yield
+    finally:
+        for thread in process.threads():
+            with suppress(OSError):
+                os.sched_setaffinity(thread.id, allowed)
 
 
 def _stop_with_parent(worker_thread: int) -> None:

@@ -63,20 +63,14 @@ def test_output_is_valid_bids(study, eyetrack_output, tmp_path):
 
 
 def test_the_result_is_the_same_for_any_number_of_processors(study, eyetrack_output, tmp_path):
-    run(
-        "bids-asd-eyetrack",
-        study,
-        tmp_path,
-        "group",
-        "--folds",
-        3,
-        "--n-cpus",
-        2,
-        "--skip-bids-validation",
-        *NO_DETECTORS,
+    options = ("--folds", 3, "--as-published", "--n-cpus", 3, *NO_DETECTORS)
+    assert "The dataset is valid BIDS" in run("bids-asd-eyetrack", study, tmp_path, "group", *options)
+    ours, theirs = (
+        {name: content for name, content in snapshot(output).items() if name.parts[0] != "work"}
+        for output in (tmp_path, eyetrack_output)
     )
-    for name in ("predictions.tsv", "model/model.json"):
-        assert (tmp_path / "group" / name).read_bytes() == (eyetrack_output / "group" / name).read_bytes()
+    assert ours.keys() == theirs.keys()
+    assert {str(name) for name in ours if ours[name] != theirs[name]} == {"group.html", "group/provenance.json"}
 
 
 @pytest.mark.parametrize(

@@ -107,3 +107,11 @@ def test_workers_end_when_only_their_parent_is_killed():
         pids = [int(parent.stdout.readline()) for _ in range(2)]
         os.kill(parent.pid, signal.SIGKILL)
     assert all(map(has_ended, pids))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux confines")
+def test_a_confined_program_has_one_processor_and_the_caller_gets_its_own_back():
+    before, program = os.sched_getaffinity(0), "import os; print(len(os.sched_getaffinity(0)))"
+    with processes.confined():
+        assert int(subprocess.check_output([sys.executable, "-c", program])) == 1
+    assert os.sched_getaffinity(0) == before

@@ -62,6 +62,13 @@ def test_input_and_output_are_valid_bids(study, smri_output, tmp_path):
         assert validate(root, tmp_path)["status"] == "The dataset is valid BIDS."
 
 
+def test_the_validator_sees_the_whole_of_a_long_participants_table(tmp_path):
+    for person in write_study(tmp_path / "bids", 505, 505).index:
+        (folder := tmp_path / "bids" / person / "beh").mkdir(parents=True)
+        (folder / f"{person}_task-t_beh.tsv").write_text("response_time\n1\n")
+    assert validate(tmp_path / "bids", tmp_path)["status"] == "The dataset is valid BIDS."
+
+
 def test_the_result_is_the_same_for_any_number_of_processors(study, smri_output, tmp_path):
     run("bids-asd-smri", study, tmp_path, "group", "--folds", 3, "--n_cpus", 2, "--skip_bids_validator")
     for name in ("predictions.tsv", "atlas.tsv", "model/model.json"):

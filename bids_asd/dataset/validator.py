@@ -15,6 +15,7 @@ from bids_asd.dataset.files import read_bytes
 from bids_asd.dataset.tables import MAX_TABLE_BYTES
 from bids_asd.errors import AppError, listing
 from bids_asd.parallel import Workers
+from bids_asd.processes import confined
 from bids_asd.progress import log
 from bids_asd.settings import Settings
 
@@ -43,9 +44,9 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
         "--ignoreNiftiHeaders",
     ]
     environment = {**os.environ, "DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
-    environment["DENO_V8_FLAGS"] = "--single-threaded"
     try:
-        finished = subprocess.run(command, capture_output=True, env=environment, timeout=TIMEOUT_SECONDS)
+        with confined():
+            finished = subprocess.run(command, capture_output=True, env=environment, timeout=TIMEOUT_SECONDS)
         issues = json.loads(finished.stdout)["issues"]
     except (OSError, subprocess.TimeoutExpired, ValueError, KeyError):
         return {"status": "The validator could not finish on this dataset.", "findings": []}

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from bids_asd.arrays import Array
 from bids_asd.learning.predictors import Network
+from bids_asd.processes import confined
 
 N_HIDDEN = 10
 N_INPUTS = 32
@@ -46,7 +47,10 @@ def _compiled() -> Any:
         tf.config.threading.set_inter_op_parallelism_threads(1)
         tf.config.set_visible_devices([], "GPU")
     shapes = ((N_BATCHES, N_INPUTS, BATCH), (N_BATCHES, BATCH), ((N_INPUTS + 1) * N_HIDDEN + 1,))
-    return tf.function(_descend, autograph=False, jit_compile=True).get_concrete_function(*map(tf.TensorSpec, shapes))
+    function = tf.function(_descend, input_signature=[*map(tf.TensorSpec, shapes)], autograph=False, jit_compile=True)
+    with confined():
+        function(*map(tf.zeros, shapes))
+    return function.get_concrete_function()
 
 
 def train_network(pixels: Array, is_fixated: Array, seed: int) -> Network:
