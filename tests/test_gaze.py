@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from bids_asd.eyetrack.samples import read_samples
 from tests.support import SCREEN, as_text, call, colourful, fixations, one_viewer, write_gif, write_json
 
 MS = np.arange(100) * 10
@@ -334,3 +335,14 @@ def test_recomputes_after_a_changed_input_and_keeps_the_result_after_a_failed_on
     before = table.read_bytes()
     assert call("eyetrack", one_viewer(root, b"\x1f\x8b broken"), tmp_path / "out", "participant") == 65
     assert table.read_bytes() == before
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [("\t", "."), (";", ",")])
+def test_a_long_recording_may_have_its_first_text_near_the_end(tmp_path, separator, decimal):
+    n = 600_000
+    x = np.arange(n) % 700 + 0.5
+    text = as_text(np.arange(n), [*x[:-2], "I..", x[-1]], np.full(n, 7.25), separator=separator)
+    (path := tmp_path / "gaze.tsv").write_text(text.replace(".5", f"{decimal}5").replace(".25", f"{decimal}25"))
+    _, ((across, down),), _ = read_samples(path, {"Columns": ["timestamp", "x_coordinate", "y_coordinate"]})
+    np.testing.assert_array_equal(across, [*x[:-2], np.nan, x[-1]])
+    assert (down == 7.25).all()

@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import warnings
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,7 +38,7 @@ def _content(path: Path) -> bytes:
             is_gzip = raw.peek(2)[:2] == b"\x1f\x8b"
             stream: Any = gzip.GzipFile(fileobj=raw) if is_gzip else raw
             content = io.BytesIO()
-            while content.tell() <= MAX_RECORDING_BYTES and (block := stream.read(2**22)):
+            while content.tell() <= MAX_RECORDING_BYTES and (block := stream.read(2**16)):
                 content.write(block)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DataError(f"{path} is truncated or damaged ({error}). Copy or convert it again.") from None
@@ -75,19 +76,20 @@ def read_samples(path: Path, metadata: Mapping[str, Any]) -> tuple[Array | None,
     time = next((i for i, name in enumerate(names) if canonical(name) in _TIME), None)
     wanted = sorted({*np.ravel(eyes).tolist(), *([] if time is None else [time])})
     try:
-        table = pd.read_csv(
-            io.BytesIO(data),
-            sep=separator,
-            header=0 if has_header else None,
-            names=range(len(first)),
-            index_col=False,
-            usecols=range(len(names)) if time else wanted,
-            decimal="," if separator != "," and any("," in line for line in lines) else ".",
-            na_values=_MISSING,
-            skipinitialspace=True,
-            encoding_errors="replace",
-            low_memory=len(data) > 2**26,
-        )
+        # A column may turn to text part of the way down; `_numbers` reads that.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            table = pd.read_csv(
+                io.BytesIO(data),
+                sep=separator,
+                header=0 if has_header else None,
+                names=range(len(first)),
+                index_col=False,
+                usecols=range(len(names)) if time else wanted,
+                decimal="," if separator != "," and any("," in line for line in lines) else ".",
+                na_values=_MISSING,
+                skipinitialspace=b" " in data,
+                encoding_errors="replace",
+            )
     except ValueError as error:
         raise DataError(f"{path} is not a table of numbers ({str(error).strip()}). Convert it again.") from None
     # Some converters name the timestamp last and write it first.
