@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from bids_asd.dataset.derivatives import provenance
-from bids_asd.dataset.files import read_json, write_json
+from bids_asd.dataset.files import lock_for, read_json, write_json
 from bids_asd.dataset.fingerprints import code_digest, fingerprint
 from bids_asd.errors import AppError, BusyError
 from bids_asd.progress import log
@@ -83,7 +83,7 @@ class Analysis:
         root, name = self.outputs.root, self.outputs.group.name
         stage = root / f".{name}.staging"
         try:
-            lock = FileLock(root / f".{name}.lock").acquire(timeout=0)
+            lock = lock_for(self.outputs.group).acquire(timeout=0)
         except Timeout:
             raise BusyError(
                 f"Another job is writing {self.outputs.group}. Wait for it, or use another --analysis-label."

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bs4 import UnicodeDammit
+from filelock import FileLock
 
 from bids_asd.errors import DataError, InputOutputError, MissingInputError
 
@@ -63,6 +64,11 @@ def atomic(path: Path) -> Iterator[Path]:
         raise InputOutputError(
             f"{path} cannot be written ({error.strerror}). Check the free space and permissions, then run again."
         ) from None
+
+
+def lock_for(path: Path) -> FileLock:
+    """Hidden, like every short-lived file: the validator may be listing this folder, and fails if a file vanishes."""
+    return FileLock(path.with_name(f".{path.name}.lock"))
 
 
 def write(path: Path, content: str | bytes) -> None:

@@ -35,14 +35,7 @@ def _rows_to_check(root: Path) -> int:
 def validate(root: Path, scratch: Path) -> dict[str, Any]:
     """`status`, and the `findings` counted by severity and code."""
     command = [sys.executable, "-c", "from bids_validator_deno import cli; cli()"]
-    command += [
-        str(root.absolute()),
-        "--format",
-        "json",
-        "--max-rows",
-        str(_rows_to_check(root)),
-        "--ignoreNiftiHeaders",
-    ]
+    command += [str(root.absolute()), "--format", "json", f"--max-rows={_rows_to_check(root)}", "--ignoreNiftiHeaders"]
     environment = {**os.environ, "DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
     try:
         with confined():
@@ -66,7 +59,7 @@ def _validate_input(settings: Settings) -> dict[str, Any]:
     if settings.skip_bids_validation:
         return {"status": "Validation was skipped.", "findings": []}
     settings.work.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=settings.work, ignore_cleanup_errors=True) as scratch:
+    with TemporaryDirectory(prefix=".validator-", dir=settings.work, ignore_cleanup_errors=True) as scratch:
         return validate(settings.bids_dir, Path(scratch))
 
 

@@ -76,7 +76,7 @@ def _network(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
 
 
 def import_learner(recipe: Recipe) -> None:
-    """So that workers inherit TensorFlow. It must not have started its threads by then, as a fork has none."""
+    """So that forked workers inherit TensorFlow. Their parent must never train: a fork would wait for its threads."""
     if recipe.learner == "ann":
         import_module("bids_asd.eyetrack.network")
 

@@ -105,9 +105,8 @@ def _train(settings: EyetrackSettings, dataset: Dataset, workers: Workers, valid
         write_results(outputs, roster, predictions, summary)
         report = GroupReport(settings, outputs, roster, predictions, summary, validation(), card)
         writer = PredictionWriter(outputs, "attention models", model.groups, card)
-        with workers.start(
-            "Writing votes", personal_files(writer, study, predictions, (viewing, result.at_points))
-        ) as finish:
+        files = personal_files(writer, study, predictions, (viewing, result.at_points))
+        with workers.start("Writing votes", files) as finish:
             features = feature_table(viewing, cohort, recipe, result)
             write_feature_table(features, outputs.group)
             group_report.write_training(report, study, viewing, model, features)

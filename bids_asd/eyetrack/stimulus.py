@@ -6,11 +6,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from bids_asd.arrays import Array
 from bids_asd.dataset import archive
-from bids_asd.dataset.files import atomic
+from bids_asd.dataset.files import atomic, lock_for
 from bids_asd.dataset.fingerprints import code_digest, file_stamp, fingerprint
 from bids_asd.eyetrack.detectors import Detectors
 from bids_asd.eyetrack.frame_groups import FrameGroup, frame_groups
@@ -108,7 +107,7 @@ def prepare_stimulus(
     key = fingerprint(code_digest(), timeline.digest, scenes, motion_threshold, sorted(weights))
     stored = work_dir / "stimuli" / f"{key}.npz"
     files = {stored.with_suffix(".maps"): PACKED_BYTES, stored.with_suffix(".background"): _BACKGROUND_BYTES}
-    with FileLock(stored.with_suffix(".lock")):
+    with lock_for(stored):
         spans = archive.load(stored)
         if spans is None or any((file_stamp(file) or (0,))[0] != size * len(spans) for file, size in files.items()):
             if timeline.n_frames > 1:

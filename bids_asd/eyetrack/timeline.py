@@ -7,10 +7,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from filelock import FileLock
 
 from bids_asd.arrays import Array
 from bids_asd.dataset import archive
+from bids_asd.dataset.files import lock_for
 from bids_asd.dataset.fingerprints import code_digest, file_digest, fingerprint
 from bids_asd.errors import DataError
 from bids_asd.eyetrack.video import GRID, frames, shrink
@@ -119,7 +119,7 @@ def timeline_of(path: Path, work_dir: Path, workers: Workers = SERIAL) -> Timeli
     digest = file_digest(path)
     stored = work_dir / "stimuli" / f"{fingerprint(code_digest(), digest)}.timeline.npz"
     if (timeline := archive.load(stored)) is None:
-        with FileLock(stored.with_suffix(".lock")):
+        with lock_for(stored):
             if (timeline := archive.load(stored)) is None:
                 archive.save(stored, timeline := scan(path, digest, workers))
     return timeline

@@ -87,10 +87,8 @@ def _train(settings: SmriSettings, dataset: Dataset, workers: Workers, validatio
         predictions, summary = summarise_training(roster, cohort, folds, result, baselines, permuted)
         _describe_models(summary, cohort, results, brains, settings)
         summary["freesurfer_versions"] = _versions(quality)
-        if (
-            GLOBAL in results
-            and (unseen := evaluation.leave_one_site_out(people, cohort, search, trainers)) is not None
-        ):
+        unseen = evaluation.leave_one_site_out(people, cohort, search, trainers) if GLOBAL in results else None
+        if unseen is not None:
             summary["leave_one_site_out"] = {
                 "auc": metrics.auc(cohort, unseen),
                 "auc_ci": auc_interval(cohort, unseen),
