@@ -83,7 +83,8 @@ def test_a_model_scores_new_people_alone_or_together_without_tensorflow(eyetrack
     assert predictions["rule"].str.startswith(rule).all() and summary_of(tmp_path / "out")["balanced_accuracy"] > 0.8
     (root / "participants.tsv").unlink()
     arguments = (root, tmp_path / "one", "participant", "--participant-label", "004", "--model", model)
-    assert "tensorflow" not in run("bids-asd-eyetrack", *arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imports = run("bids-asd-eyetrack", *arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert not [name for name in ("tensorflow", "sklearn", "scipy.stats", "matplotlib") if f" {name}\n" in imports]
     alone = json.loads((tmp_path / "one/sub-004/sub-004_prediction.json").read_text())
     assert alone["score"] == pytest.approx(predictions.loc["sub-004", "score"], abs=1e-5)
     assert tsv(tmp_path / "one/sub-004/beh/sub-004_task-split_desc-votes_beh.tsv")["vote"].notna().any()

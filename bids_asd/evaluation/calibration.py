@@ -1,9 +1,8 @@
 """Turns raw scores into a probability of being a case."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit
-from sklearn.base import BaseEstimator
 
 from bids_asd.arrays import Array
 from bids_asd.dataset.archive import storable
@@ -13,7 +12,7 @@ MIN_SLOPE = 0.05
 
 
 @storable
-class Calibration(BaseEstimator):
+class Calibration:
     """A ridge logistic rule on standardised scores, (people, scores), each of which rises towards the cases."""
 
     def __init__(self, penalty: float = 1.0) -> None:
@@ -32,7 +31,9 @@ class Calibration(BaseEstimator):
             return loss, (weights * (expit(logits) - is_case)) @ design + penalties * coefficients
 
         bounds = [(MIN_SLOPE, None)] * len(mean) + [(None, None)]
-        solution = minimize(objective, np.full(len(bounds), 0.1), jac=True, bounds=bounds, method="L-BFGS-B").x
+        solution = scipy.optimize.minimize(
+            objective, np.full(len(bounds), 0.1), jac=True, bounds=bounds, method="L-BFGS-B"
+        ).x
         self.slopes_ = solution[:-1] / scale
         self.intercept_ = float(solution[-1] - self.slopes_ @ mean)
         return self

@@ -1,7 +1,7 @@
 """95% intervals for a cross-validated AUC."""
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from bids_asd.arrays import Array
 from bids_asd.evaluation.cohort import Cohort
@@ -31,9 +31,9 @@ def _influence(cohort: Cohort, scores: Array) -> Array:
     """Each family's pull on the AUC. The sum of squares is DeLong's variance, allowing for families."""
     influence, pairs = np.zeros(len(cohort)), 0
     for rows in cohort.comparable_sites().values():
-        cases, ranks = cohort.is_case[rows], rankdata(scores[rows])
+        cases, ranks = cohort.is_case[rows], scipy.stats.rankdata(scores[rows])
         for side, sign in ((cases, 1), (~cases, -1)):
-            below = ranks[side] - rankdata(scores[rows][side])
+            below = ranks[side] - scipy.stats.rankdata(scores[rows][side])
             influence[rows[side]] = sign * (below - below.mean()) * np.sqrt(len(below) / max(len(below) - 1, 1))
         pairs += cases.sum() * (~cases).sum()
     return np.bincount(cohort.family, influence) / pairs

@@ -1,7 +1,7 @@
 """Accuracy that counts only comparisons within a site."""
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from bids_asd.arrays import Array
 from bids_asd.evaluation.cohort import Cohort
@@ -14,7 +14,7 @@ def _ordered_pairs(scores: Array, is_case: Array) -> Array:
     rank_sums = np.asarray(is_case[order] @ np.arange(1.0, len(is_case) + 1))
     # Average ranks take several times longer, and most rows do not need them.
     if (tied := ~(ascending[..., 1:] > ascending[..., :-1]).all(axis=-1)).any():
-        rank_sums[tied] = rankdata(scores[tied], axis=-1) @ is_case
+        rank_sums[tied] = scipy.stats.rankdata(scores[tied], axis=-1) @ is_case
     return rank_sums - is_case.sum() * (is_case.sum() + 1) / 2
 
 

@@ -1,7 +1,7 @@
 """Chooses a group's pixel features, by a genetic algorithm or by Relief."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from bids_asd.arrays import Array
 
@@ -50,7 +50,8 @@ def relief(pixels: Array, is_fixated: Array, n_selected: int, rng: np.random.Gen
     relevance = np.zeros(pixels.shape[1])
     for label in (False, True):
         candidates = pixels[pool[is_fixated[pool] == label]]
-        nearest = np.argsort(cdist(pixels[queries], candidates, "cityblock"), axis=1)[:, :RELIEF_NEIGHBOURS]
+        distances = scipy.spatial.distance.cdist(pixels[queries], candidates, "cityblock")
+        nearest = np.argsort(distances, axis=1)[:, :RELIEF_NEIGHBOURS]
         differences = np.abs(candidates[nearest] - pixels[queries, None]).mean(axis=1)
         relevance += np.where(is_fixated[queries] == label, -1, 1) @ differences
     return np.sort(np.argsort(-relevance)[:n_selected])

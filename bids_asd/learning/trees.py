@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import sklearn
-from sklearn.tree import DecisionTreeRegressor
 
 from bids_asd.arrays import Array
 from bids_asd.learning.predictors import Trees
@@ -19,6 +17,9 @@ def grow_trees(
     On a 0/1 target, squared error picks the same splits as Gini impurity. A regression tree skips the checks
     of class labels, which take longer than growing a tree on a small site.
     """
+    import sklearn
+    from sklearn.tree import DecisionTreeRegressor
+
     features, target, n = (np.asfortranarray(features, dtype=np.float32), is_positive.astype(float), len(features))
     trees: list[Any] = []
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
