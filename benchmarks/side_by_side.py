@@ -2,6 +2,7 @@
 
 import gzip
 import warnings
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from unittest import mock
@@ -20,6 +21,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import PAPER_FILM, row, timed
 from benchmarks.plain_features import plain_features
@@ -141,7 +143,10 @@ def nested(bench):
     observed = Observations(values, cohort.site, values[:, 2::8].sum(axis=1), covariates)
     search = Search(SmriSettings.selectors, SmriSettings.classifiers, growth_exponents(FEATURES))
     folds = outer_folds(cohort, SmriSettings(bench.folder, bench.folder, "group"))
-    ours, (results, *_) = timed(partial(evaluate, observed, cohort, folds, search, "both", Workers.of(bench.n_cpus)))
+    # As the command sets it. Forked workers would otherwise each have a thread for every processor.
+    with threadpool_limits(1):
+        workers = Workers.of(bench.n_cpus)
+        ours, (results, *_) = timed(partial(evaluate, observed, cohort, folds, search, "both", workers))
     found = [
         n_planted(np.flatnonzero(support))
         for support in (kept[0], results["global"].final.selections["lg2"].ranks <= kept[0].sum())
@@ -280,26 +285,24 @@ def gaze_reading(bench):
 
 
 def one_participant(bench):
-    times, tables = {}, {}
-    for n in (10, 1100):
-        root = bench.folder / f"dataset-{n}"
+    roots = {n: bench.folder / f"dataset-{n}" for n in (10, 1100)}
+    for n, root in roots.items():
         if not root.exists():
             people = write_study(root, n // 2, n // 2)
             add_brains(root, people, vertices_per_region=5)
             add_gaze(root, people, Film((128, 72), 1, 2), Viewers(frequency=60))
-        for app in ("smri", "eyetrack"):
-            runs = (
-                bench.seconds(f"bids-asd-{app}", root, bench.fresh("one"), "participant", "--participant-label", "005")
-                for _ in range(5)
-            )
-            times[app, n] = min(runs)
-            tables[app, n] = [path.name for path in bench.folder.glob("one/sub-*/*/*.tsv")]
+    times, tables = defaultdict(list), {}
     for app in ("smri", "eyetrack"):
+        # In turn, so that a drift in the machine's speed falls on both.
+        for n in 7 * list(roots):
+            arguments = roots[n], bench.fresh("one"), "participant", "--participant-label", "005"
+            times[app, n].append(bench.seconds(f"bids-asd-{app}", *arguments))
+            tables[app, n] = [path.name for path in bench.folder.glob("one/sub-*/*/*.tsv")]
         agrees = len(tables[app, 10]) == 1 and tables[app, 10] == tables[app, 1100]
         yield row(
             f"One {app} participant of 1,100, against one of 10",
-            times[app, 10],
-            times[app, 1100],
+            min(times[app, 10]),
+            min(times[app, 1100]),
             1 / 1.2,
             "same files",
             agrees,
