@@ -1,5 +1,6 @@
 """Errors that a user can act on. Exit codes follow the BIDS execution specification (BEP027)."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -35,6 +36,11 @@ class MissingInputError(AppError):
     meaning = "An input is missing or unreadable"
 
 
+class LibraryError(AppError):
+    exit_code = 69
+    meaning = "A library is missing, or cannot be imported"
+
+
 class OutputError(AppError):
     exit_code = 73
     meaning = "The output folder cannot be used"
@@ -52,6 +58,22 @@ class BusyError(AppError):
 
 class KilledError(Exception):
     """A worker process ended without a word."""
+
+
+def failed_import(error: BaseException) -> LibraryError | None:
+    """The error to show if `error` came from importing a library, which can fail with any kind of exception."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    modules = [frame.f_globals.get("__name__") for frame in frames if frame.f_code.co_name == "<module>"]
+    if isinstance(error, ImportError):
+        modules.append(error.name)
+    packages = (module.partition(".")[0] for module in modules if module)
+    library = next((package for package in packages if package not in ("bids_asd", "__main__")), None)
+    if library is None or isinstance(error, MemoryError):
+        return None
+    return LibraryError(
+        f"The library {library} cannot be imported ({type(error).__name__}: {error}). It is missing, or does not "
+        "fit the other installed libraries. Install bids-asd again in a new virtual environment, or use its image."
+    )
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

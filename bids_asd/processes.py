@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
-from bids_asd.errors import KilledError
+from bids_asd.errors import KilledError, failed_import
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -90,7 +90,7 @@ def _serve(tasks: list[Callable[[], Any]], n_taken: Any, processors: Processors,
         parent.send(None)
     except Exception as error:
         error.add_note(traceback.format_exc())
-        parent.send(error)
+        parent.send(failed_import(error) or error)
     finally:
         os._exit(0)
 

@@ -89,6 +89,12 @@ def write_json(path, content):
     path.write_text(json.dumps(content))
 
 
+def write_program(path, text, interpreter="/bin/sh"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!{interpreter}\n{text}\n")
+    path.chmod(0o755)
+
+
 def colourful(width, height, seed=0):
     return np.random.default_rng(seed).integers(80, 255, (height, width, 3), dtype=np.uint8)
 

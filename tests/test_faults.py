@@ -6,6 +6,7 @@ import re
 import resource
 import signal
 import struct
+import sys
 import time
 import zipfile
 from functools import partial
@@ -176,3 +177,13 @@ def test_refuses_a_table_past_a_limit_within_a_memory_cap(analysis, tmp_path, ki
         path.write_bytes(b"participant_id,group\n" + b"1,2,3,4,5,6,7,8,9,0\n" * (2_500_000 if kind == "cells" else 1))
         os.truncate(path, path.stat().st_size if kind == "cells" else 2**33)
     assert "over the limit" in run_capped("bids-asd-smri", *analysis, "--participants-file", path)
+
+
+def test_a_sigterm_that_arrives_during_a_fork_stops_the_run():
+    program = """
+import os, signal, sys, time
+from bids_asd.cli.main import _guarded
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGTERM))
+sys.exit(_guarded(lambda: time.sleep(30) if os.fork() else os._exit(0)))
+"""
+    assert "Stopped" in run(sys.executable, "-c", program, expect=143)

@@ -15,7 +15,7 @@ _RESOURCES = {
 }
 _ERRORS = (
     *(errors.AppError, errors.NothingSelectedError, errors.UsageError, errors.DataError, errors.MissingInputError),
-    *(errors.OutputError, errors.InputOutputError, errors.BusyError),
+    *(errors.LibraryError, errors.OutputError, errors.InputOutputError, errors.BusyError),
 )
 EXIT_CODES = dict(
     sorted({UNKNOWN_LEVEL: "The analysis level is unknown", **{e.exit_code: e.meaning for e in _ERRORS}}.items())

@@ -5,17 +5,19 @@ import gc
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from bids_asd import __version__
 from bids_asd.cli.parsers import APPS, Number, Parser, parse, path
-from bids_asd.errors import AppError, InputOutputError, KilledError
+from bids_asd.errors import AppError, InputOutputError, KilledError, failed_import
 from bids_asd.progress import log, start_logging
 
 # Work is spread by task, so each library keeps to one thread: --n-cpus then holds, and sums do not depend on it.
@@ -52,6 +54,18 @@ def _stop(number: int, _: object) -> None:
     raise KeyboardInterrupt(number)
 
 
+def _repeat_lost_stop(unraisable: Any) -> None:
+    """Send a signal again if Python discarded its exception, as it does in a fork's hooks and in destructors."""
+    if isinstance(stop := unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.05, os.kill, (os.getpid(), _signal_of(stop))).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def _signal_of(stop: KeyboardInterrupt) -> int:
+    return stop.args[0] if stop.args else signal.SIGINT
+
+
 def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
     os.environ.update(ENVIRONMENT)
     # The libraries make millions of lasting objects. Searching those for garbage takes a second as they are imported,
@@ -59,31 +73,37 @@ def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     start_logging()
+    sys.unraisablehook = _repeat_lost_stop
     signal.signal(signal.SIGTERM, _stop)
     try:
         work()
-    except AppError as error:
-        log.error("%s", error)
-        return error.exit_code
     except KeyboardInterrupt as stop:
         log.error("Stopped. Finished work is kept, and the same command resumes it.")
-        return 128 + (stop.args[0] if stop.args else signal.SIGINT)
-    except OSError as error:
-        log.error("%s. Check the free space and permissions, then run again.", error)
-        return InputOutputError.exit_code
-    except (MemoryError, KilledError):
-        log.error("A process ran out of memory or was killed. Ask for more memory, or lower --n-cpus.")
-        return 1
+        return 128 + _signal_of(stop)
     except Exception as error:
-        details = traceback.format_exc()
-        with suppress(OSError):
-            if crash_folder:
-                crash_folder.mkdir(parents=True, exist_ok=True)
-                (crash := crash_folder / f"crash-{os.getpid()}.txt").write_text(details)
-                details = str(crash)
-        log.error("This is a fault in bids-asd: %r. Please report it, with %s", error, details)
-        return 1
+        explained = _explain(error, crash_folder)
+        log.error("%s", explained)
+        return explained.exit_code
     return 0
+
+
+def _explain(error: Exception, crash_folder: Path | None) -> AppError:
+    """What to tell the user of any exception. Only an unforeseen one leaves its traceback in `crash_folder`."""
+    if isinstance(error, AppError):
+        return error
+    if library_error := failed_import(error):
+        return library_error
+    if isinstance(error, OSError):
+        return InputOutputError(f"{error}. Check the free space and permissions, then run again.")
+    if isinstance(error, MemoryError | KilledError):
+        return AppError("A process ran out of memory or was killed. Ask for more memory, or lower --n-cpus.")
+    details = "".join(traceback.format_exception(error))
+    with suppress(OSError):
+        if crash_folder:
+            crash_folder.mkdir(parents=True, exist_ok=True)
+            (crash := crash_folder / f"crash-{os.getpid()}.txt").write_text(details)
+            details = str(crash)
+    return AppError(f"This is a fault in bids-asd: {error!r}. Please report it, with {details}")
 
 
 def _app(app: str, arguments: Sequence[str] | None = None) -> int:
@@ -123,7 +143,11 @@ def _demo(folder: Path, seed: int, n_cpus: int | None) -> None:
     study = (folder / "bids").resolve()
     log.info("The demo's data are synthetic, with planted effects. Its accuracy says nothing about real people.")
     write_demo(study, seed)
-    for app, options in (("smri", {}), ("eyetrack", {"skip_features": ("face", "people")})):
+    gaze_options: dict[str, Any] = {"skip_features": ("face", "people")}
+    if not find_spec("tensorflow"):
+        log.info("TensorFlow is not installed, so eyetrack runs with --learner svm.")
+        gaze_options["learner"] = "svm"
+    for app, options in (("smri", {}), ("eyetrack", gaze_options)):
         log.info("Running bids-asd-%s on %s", app, study)
         given = {"bids_dir": study, "output_dir": folder / app, "analysis_level": "group"}
         run_app(app, given | options | ({"n_cpus": n_cpus} if n_cpus else {}))

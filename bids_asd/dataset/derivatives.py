@@ -27,7 +27,8 @@ RESEARCH_ONLY = "A research tool, not a diagnostic device."
 _IGNORED = ("*.html", "*_morph.*", "*_beh.*", "*_prediction.json", "group", "group-*", "work")
 _LIBRARIES = (
     *("numpy", "scipy", "pandas", "scikit-learn", "joblib", "pybids", "nibabel", "nipype", "matplotlib"),
-    *("xgboost", "xgboost-cpu", "tensorflow", "tensorflow-cpu", "opencv-python-headless", "bids-validator-deno"),
+    *("xgboost", "xgboost-cpu", "tensorflow", "tensorflow-cpu", "opencv-python-headless", "av"),
+    "bids-validator-deno",
 )
 _FORMULA = re.compile(r"[=+\-@]")
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ from scipy.special import logit
 
 from bids_asd.arrays import Array
 from bids_asd.dataset.archive import storable
+from bids_asd.errors import LibraryError, failed_import
 from bids_asd.eyetrack.selection import select_features
 from bids_asd.learning.newton import fit_linear
 from bids_asd.learning.predictors import Kernel, Linear, Predictor, RandomFeatures
@@ -18,6 +21,9 @@ from bids_asd.learning.trees import fit_forest
 N_FIXATED = 2**14
 N_SVM_PIXELS, N_SVM_FEATURES, N_TREES = 2**13, 160, 24
 _BLOCK = 2**13
+_WITHOUT_TENSORFLOW = (
+    "Without TensorFlow, train with --learner svm or --learner forest. The participant level and --model never need it."
+)
 
 
 @dataclass(frozen=True)
@@ -70,15 +76,31 @@ def _forest(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
 
 
 def _network(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
-    from bids_asd.eyetrack.network import train_network
+    return _import_network().train_network(pixels, is_fixated, seed)
 
-    return train_network(pixels, is_fixated, seed)
+
+def _import_network() -> ModuleType:
+    try:
+        return import_module("bids_asd.eyetrack.network")
+    except Exception as error:
+        if library_error := failed_import(error):
+            raise LibraryError(f"{library_error} {_WITHOUT_TENSORFLOW}") from None
+        raise
+
+
+def require_learner(learner: str) -> None:
+    """Stop before any slow work if the learner's library is not installed."""
+    if learner == "ann" and not find_spec("tensorflow"):
+        raise LibraryError(
+            "The default learner, ann, is trained with TensorFlow, which is not installed: it has no build for some "
+            f"machines and for the newest Pythons. {_WITHOUT_TENSORFLOW}"
+        )
 
 
 def import_learner(recipe: Recipe) -> None:
     """So that forked workers inherit TensorFlow. Their parent must never train: a fork would wait for its threads."""
     if recipe.learner == "ann":
-        import_module("bids_asd.eyetrack.network")
+        _import_network()
 
 
 def fit_attention(fixated: Array, unfixated: Array, recipe: Recipe) -> AttentionModel:

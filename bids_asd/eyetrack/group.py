@@ -19,7 +19,7 @@ from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import require_enough
 from bids_asd.evaluation.summary import figures, model_card, summarise, summarise_training, write_results
 from bids_asd.eyetrack import evaluation, group_report
-from bids_asd.eyetrack.attention import Recipe, import_learner
+from bids_asd.eyetrack.attention import Recipe, import_learner, require_learner
 from bids_asd.eyetrack.personal import personal_files
 from bids_asd.eyetrack.published import as_published
 from bids_asd.eyetrack.recordings import tracked_share
@@ -48,6 +48,7 @@ def _cohort(study: Study) -> Cohort:
 
 
 def _train(settings: EyetrackSettings, dataset: Dataset, workers: Workers, validation: Validation) -> None:
+    require_learner(settings.learner)
     study = Study.read(settings, dataset, workers, wanted_features(settings), columns=("is_case", "site", "age", "sex"))
     roster = study.roster
     _cohort(study)
