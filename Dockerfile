@@ -1,7 +1,8 @@
 # Targets: eyetrack, and smri (the default). containers/build.sh builds both; docs/containers.md explains.
+# FreeSurfer and the pinned libraries are built for x86-64, whatever machine builds the image.
 ARG BASE_IMAGE=debian:bookworm-slim
 
-FROM ${BASE_IMAGE} AS eyetrack
+FROM --platform=linux/amd64 ${BASE_IMAGE} AS eyetrack
 # Empty for the makers' own addresses. A file in containers/downloads is file:///src/containers/downloads/NAME.
 ARG FACE_WEIGHTS_URL=
 ARG PEOPLE_WEIGHTS_URL=
@@ -13,7 +14,7 @@ ENV BIDS_ASD_DETECTORS=/opt/detectors PYTHONNOUSERSITE=1 LANG=C.UTF-8
 LABEL org.opencontainers.image.title=bids-asd-eyetrack
 ENTRYPOINT ["bids-asd-eyetrack"]
 
-FROM ${BASE_IMAGE} AS smri
+FROM --platform=linux/amd64 ${BASE_IMAGE} AS smri
 ARG FREESURFER_VERSION=7.4.1
 ARG FREESURFER_URL=https://surfer.nmr.mgh.harvard.edu/pub/dist/freesurfer/${FREESURFER_VERSION}/freesurfer-linux-ubuntu22_amd64-${FREESURFER_VERSION}.tar.gz
 ARG FREESURFER_SHA256=

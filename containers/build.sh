@@ -21,7 +21,8 @@ done
 
 for app in smri eyetrack; do
     image=bids-asd-$app
-    $ENGINE build ${BUILD_OPTIONS:-} "${arguments[@]}" --target $app --tag $image --tag $image:"$VERSION" .
+    $ENGINE build ${BUILD_OPTIONS:-} "${arguments[@]}" --platform linux/amd64 --target $app \
+        --tag $image --tag $image:"$VERSION" .
     rm -f "$sif_dir/$image.tar"
     $ENGINE save --output "$sif_dir/$image.tar" $image:"$VERSION"
     chmod a+r "$sif_dir/$image.tar"

@@ -16,7 +16,8 @@ source containers/tools.sh
 
 if [ -n "${STAND_IN:-}" ]; then
     mkdir -p containers/downloads
-    tar -czf containers/downloads/stand-in.tar.gz -C tests --transform 's/^stand_in/freesurfer/' stand_in
+    # As in FreeSurfer 7.4.1's archive, every name begins with ./freesurfer/.
+    tar -czf containers/downloads/stand-in.tar.gz -C tests --transform 's,^stand_in,./freesurfer,' stand_in
     export FREESURFER_URL=file:///src/containers/downloads/stand-in.tar.gz
 fi
 containers/build.sh "$work"

@@ -21,17 +21,29 @@ resources=(--parsable --cpus-per-task "${CPUS:-2}" --mem "${MEMORY:-10G}" --time
 labels=$(mktemp "$out/logs/participants.XXXXXX")
 (cd "$bids" && ls -d sub-*/) | tr -d / > "$labels"
 
-array=$(sbatch "${resources[@]}" --job-name bids-asd-participant --array "1-$(wc -l < "$labels")" \
-    --output "$out/logs/participant-%A_%a.log" /dev/stdin "$labels" "${container[@]}" participant "$@" <<'JOB'
+# An array's highest index is one less than MaxArraySize, which is 1001 by default. More people need several arrays.
+limit=$(scontrol show config 2> /dev/null | sed -n 's/^MaxArraySize *= *//p') || true
+per_array=$((${limit:-1001} - 1))
+[ $per_array -ge 1 ] || { echo "This cluster allows no job arrays (MaxArraySize is $limit)." >&2; exit 1; }
+n_people=$(wc -l < "$labels")
+arrays=
+for ((before = 0; before < n_people; before += per_array)); do
+    size=$((n_people - before < per_array ? n_people - before : per_array))
+    array=$(sbatch "${resources[@]}" --job-name bids-asd-participant --array "1-$size" \
+        --output "$out/logs/participant-%A_%a.log" /dev/stdin "$labels" $before "${container[@]}" participant "$@" <<'JOB'
 #!/bin/bash
-exec "${@:2}" --n-cpus "$SLURM_CPUS_PER_TASK" --participant-label "$(sed -n "${SLURM_ARRAY_TASK_ID}p" "$1")"
+label=$(sed -n "$(($2 + SLURM_ARRAY_TASK_ID))p" "$1")
+exec "${@:3}" --n-cpus "$SLURM_CPUS_PER_TASK" --participant-label "$label"
 JOB
-)
+    )
+    arrays+=:${array%%;*}
+    echo "Submitted the array ${array%%;*}, of $size people."
+done
 # afterany: someone whose job failed is left out with the reason, and does not hold up the rest.
-group=$(sbatch "${resources[@]}" --job-name bids-asd-group --dependency "afterany:${array%%;*}" \
+group=$(sbatch "${resources[@]}" --job-name bids-asd-group --dependency "afterany$arrays" \
     --output "$out/logs/group-%j.log" /dev/stdin "${container[@]}" group "$@" <<'JOB'
 #!/bin/bash
 exec "$@" --n-cpus "$SLURM_CPUS_PER_TASK"
 JOB
 )
-echo "Submitted the array $array and the group job $group. Their logs go to $out/logs."
+echo "Submitted the group job $group. The logs go to $out/logs."
