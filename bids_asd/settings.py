@@ -6,6 +6,9 @@ from typing import Any, ClassVar
 
 SELECTORS = ("lg1", "lg2", "lsvm", "rf")
 CLASSIFIERS = ("lr", "lsvm", "pa", "rf", "rbf", "xgb", "gnb", "nn")
+SCHEDULERS = ("SLURM", "SGE", "PBS", "LSF", "Condor")
+# The processors of a scheduler's job, unless --n-cpus says otherwise. recon-all gains little from more.
+CPUS_PER_JOB = 2
 PAPER_PIXEL_FEATURES = (
     *(f"pyramid_s{scale}_o{orientation}" for scale in range(4) for orientation in range(3)),
     "pyramid_lowpass",

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,12 @@ def start(*command, env=None, **options):
     environment = {**os.environ, "PATH": PATH, **(env or {})}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(list(map(str, command)), env=environment, **pipes, **options)
+
+
+def like_a_terminal():
+    os.setsid()
+    # A shell's background job would hand down an ignored Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def run(*command, expect=0, **options):

@@ -18,19 +18,25 @@ from filelock import FileLock
 from PIL import Image
 
 from bids_asd.demo.video import Film, write_film
-from tests.support import QUICK, call, exclusions_of, one_viewer, predictions_of, run, snapshot, start, table_study, tsv
+from tests.support import (
+    QUICK,
+    call,
+    exclusions_of,
+    like_a_terminal,
+    one_viewer,
+    predictions_of,
+    run,
+    snapshot,
+    start,
+    table_study,
+    tsv,
+)
 
 
 @pytest.fixture
 def analysis(tmp_path):
     """The arguments of a small smri group run."""
     return [tmp_path / "bids", tmp_path / "out", "group", "--features-table", table_study(tmp_path / "bids"), *QUICK]
-
-
-def like_a_terminal():
-    os.setsid()
-    # A shell's background job would hand down an ignored Ctrl-C.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def results(output):

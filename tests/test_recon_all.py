@@ -4,15 +4,18 @@ import gzip
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 import time
 
 import nibabel
 import numpy as np
+import psutil
 import pytest
 
-from tests.support import PROJECT, call, run, snapshot, start, tsv, write_json
+from tests.support import PATH, PROJECT, call, like_a_terminal, run, snapshot, start, tsv, write_json, write_program
 
 
 def write_t1w(root, name, shape=(8, 8, 8), size=1.0, seed=0):
@@ -213,3 +216,106 @@ def test_sixteen_jobs_some_killed_give_the_same_tables_as_one(lab, tmp_path):
 
     assert len(tables(lab.output)) == 16 and tables(lab.output) == tables(tmp_path / "alone")
     assert json.loads((lab.output / "dataset_description.json").read_text())["DatasetType"] == "derivative"
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+def is_alive(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "n_cpus", "code"),
+    [
+        ("terminal", signal.SIGINT, 1, 130),
+        ("terminal", signal.SIGINT, 2, 130),
+        ("command", signal.SIGTERM, 1, 143),
+        ("command", signal.SIGTERM, 2, 143),
+        ("worker", signal.SIGKILL, 2, 1),
+        ("command", signal.SIGKILL, 2, -9),
+    ],
+)
+def test_a_signal_during_recon_all_leaves_nothing_running_and_can_be_resumed(lab, victim, number, n_cpus, code):
+    for name in ("sub-02", "sub-03"):
+        write_t1w(lab.root, name)
+    lab.plan({"sub-01": 600, "sub-02": 600, "sub-03": 600})
+    write_json(lab.home / "plugin.json", {"n_procs": n_cpus})
+    options = ("--n-cpus", n_cpus, "--nipype-plugin-args", lab.home / "plugin.json")
+    command = start("bids-asd-smri", lab.root, lab.output, "participant", *options, preexec_fn=like_a_terminal)
+
+    def sleeping():
+        return [one for one in psutil.Process(command.pid).children(recursive=True) if one.name() == "sleep"]
+
+    wait_until(lambda: len(sleeping()) == n_cpus)
+    started = psutil.Process(command.pid).children(recursive=True)
+    (worker,) = (one for one in sleeping()[0].parents() if one.ppid() == command.pid)
+    os.kill({"terminal": -command.pid, "command": command.pid, "worker": worker.pid}[victim], number)
+    log = command.communicate(timeout=20)[0]
+    assert command.returncode == code and "Traceback" not in log, log
+    assert ("a worker was killed" in log) == (victim == "worker")
+    wait_until(lambda: not any(map(is_alive, started)), seconds=5)
+    assert len(lab.calls()) == n_cpus
+    lab.plan({})
+    assert lab.run() == 0 and len(lab.tables()) == 3
+
+
+RECEIPT = 'Your job 7 ("x") has been submitted'
+GONE_FROM_SGE = "echo '<job_info/>'; echo Following jobs do not exist: 7 >&2"
+# Each scheduler's program that submits, and its answer; the one that asks about an ended job, and its script.
+SCHEDULERS = {
+    "SLURM": ("sbatch", "Submitted batch job 7", "squeue", ""),
+    "SGE": ("qsub", RECEIPT, "qstat", GONE_FROM_SGE),
+    "PBS": ("qsub", "7.server", "qstat", "echo job_state = C"),
+    "LSF": ("bsub", "Job <7> is submitted to queue <normal>.", "bjobs", "echo DONE"),
+    "Condor": ("condor_qsub", RECEIPT, "condor_q", ""),
+}
+REQUESTS = {
+    "SLURM": "--cpus-per-task=2 --mem=10G --time=23:00:00",
+    "SGE": "-pe smp 2 -l h_rt=23:00:00,mem_free=5G",
+    "PBS": "-l nodes=1:ppn=2,mem=10gb,walltime=23:00:00",
+    "LSF": "-n 2 -W 23:00 -M 10GB -R span[hosts=1] rusage[mem=10GB]",
+    "Condor": "-l procs=2,mem=10GB",
+}
+
+
+def submit_to(scheduler, lab, folder):
+    """Starts the command on what it takes for a login node of 128 processors."""
+    program = "import joblib, sys; joblib.cpu_count = lambda: 128; from bids_asd.cli.main import smri; sys.exit(smri())"
+    arguments = (lab.root, lab.output, "participant", "--nipype-plugin", scheduler)
+    return start(sys.executable, "-c", program, *arguments, env={"PATH": f"{folder}/bin:{PATH}"})
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_a_schedulers_job_asks_for_what_one_reconstruction_needs(lab, tmp_path, scheduler):
+    submit, receipt, query, ended = SCHEDULERS[scheduler]
+    script = f"printf %s \"$*\" > {tmp_path}/request; for last; do :; done; sh $last > /dev/null 2>&1; echo '{receipt}'"
+    write_program(tmp_path / "bin" / submit, script)
+    write_program(tmp_path / "bin" / query, ended)
+    command = submit_to(scheduler, lab, tmp_path)
+    log = command.communicate(timeout=120)[0]
+    assert command.returncode == 0 and lab.tables() == ["sub-01"], log
+    assert (tmp_path / "request").read_text().startswith(REQUESTS[scheduler])
+    assert lab.calls()[0]["arguments"][-2:] == ["-openmp", "2"]
+
+
+def test_waiting_jobs_cost_one_query_a_minute_and_are_withdrawn_on_a_signal(lab, tmp_path):
+    for name in ("sub-02", "sub-03"):
+        write_t1w(lab.root, name)
+    write_program(
+        tmp_path / "bin/sbatch", f"echo >> {tmp_path}/jobs; echo Submitted batch job $(wc -l < {tmp_path}/jobs)"
+    )
+    write_program(tmp_path / "bin/squeue", f"echo $2 | tee -a {tmp_path}/queries")
+    write_program(tmp_path / "bin/scancel", f"echo $@ > {tmp_path}/cancelled")
+    command = submit_to("SLURM", lab, tmp_path)
+    wait_until((tmp_path / "queries").exists)
+    time.sleep(5)
+    command.terminate()
+    command.communicate(timeout=20)
+    assert command.returncode == 143 and len((tmp_path / "queries").read_text().split()) == 1
+    assert (tmp_path / "cancelled").read_text().split() == ["1", "2", "3"]

@@ -19,6 +19,7 @@ from bids_asd import __version__
 from bids_asd.cli.parsers import APPS, Number, Parser, parse, path
 from bids_asd.errors import AppError, InputOutputError, KilledError, failed_import
 from bids_asd.progress import log, start_logging
+from bids_asd.settings import CPUS_PER_JOB, SCHEDULERS
 
 # Work is spread by task, so each library keeps to one thread: --n-cpus then holds, and sums do not depend on it.
 _THREADS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
@@ -43,7 +44,8 @@ def _available_cpus() -> int:
 
 
 def run_app(app: str, given: dict[str, Any]) -> None:
-    settings = APPS[app](**{"n_cpus": given.get("n_cpus") or _available_cpus(), **given})
+    n_cpus = CPUS_PER_JOB if given.get("nipype_plugin") in SCHEDULERS else _available_cpus()
+    settings = APPS[app](**{"n_cpus": n_cpus, **given})
     if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111  (Path.home raises for an unknown user)
         for name in ("MPLCONFIGDIR", "KERAS_HOME", "XDG_CACHE_HOME"):
             os.environ.setdefault(name, str(settings.work / "home"))

@@ -11,7 +11,16 @@ from typing import Any, NoReturn
 
 from bids_asd import __version__
 from bids_asd.errors import UsageError
-from bids_asd.settings import CLASSIFIERS, PIXEL_FEATURES, SELECTORS, EyetrackSettings, Settings, SmriSettings
+from bids_asd.settings import (
+    CLASSIFIERS,
+    CPUS_PER_JOB,
+    PIXEL_FEATURES,
+    SCHEDULERS,
+    SELECTORS,
+    EyetrackSettings,
+    Settings,
+    SmriSettings,
+)
 
 LEVELS = ("participant", "group")
 UNKNOWN_LEVEL = 17
@@ -168,7 +177,7 @@ def _add_shared(parser: Parser) -> None:
     add = parser.section("Running")
     add(
         "--n-cpus",
-        "Processors to use. Default: all that this job may use.",
+        f"Processors to use. Default: all that this job may use, or {CPUS_PER_JOB} for each job sent to a scheduler.",
         "--nprocs",
         "--nthreads",
         type=Number(int, 1, 4096),
@@ -195,7 +204,7 @@ def _add_smri(parser: Parser) -> None:
         type=path,
         metavar="FILE",
     )
-    plugins = ("Linear", "MultiProc", "SLURM", "SGE", "PBS", "LSF", "Condor")
+    plugins = ("Linear", "MultiProc", *SCHEDULERS)
     add("--nipype-plugin", "How Nipype runs recon-all. Default: on this machine.", choices=plugins, metavar="NAME")
     add(
         "--nipype-plugin-args", "A JSON file of the plugin's arguments, such as sbatch_args.", type=path, metavar="FILE"

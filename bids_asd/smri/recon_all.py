@@ -21,10 +21,11 @@ from filelock import FileLock, Timeout
 from nipype.interfaces.base import BaseInterfaceInputSpec, CommandLine, SimpleInterface, traits
 
 from bids_asd.dataset.files import read_json, write_json
-from bids_asd.errors import AppError, BusyError, Problems, UsageError
+from bids_asd.errors import AppError, BusyError, Problems
 from bids_asd.progress import log
 from bids_asd.settings import SmriSettings
 from bids_asd.smri import freesurfer
+from bids_asd.smri.plugins import place_jobs, require_scheduler
 from bids_asd.smri.reconstructions import (
     LOCKS,
     Scan,
@@ -174,22 +175,6 @@ def _link_fsaverage(home: Path, subjects_dir: Path) -> None:
         fresh.replace(link)
 
 
-def _plugin(settings: SmriSettings, n_jobs: int, memory_gb: int) -> tuple[str, dict[str, Any], int]:
-    """The plugin, its arguments, and the threads of each recon-all."""
-    fitting = max(1, int(psutil.virtual_memory().total / 2**30 * 0.9 // memory_gb))
-    at_once = min(n_jobs, settings.n_cpus, fitting)
-    name = settings.nipype_plugin or ("MultiProc" if at_once > 1 else "Linear")
-    arguments: dict[str, Any] = {}
-    threads = settings.n_cpus
-    if name in ("MultiProc", "LegacyMultiProc"):
-        arguments, threads = {"n_procs": at_once}, settings.n_cpus // at_once
-    elif name == "SLURM":
-        arguments = {"sbatch_args": f"--cpus-per-task={threads} --mem={memory_gb}G --time=23:00:00"}
-    if settings.nipype_plugin_args:
-        arguments |= read_json(settings.nipype_plugin_args)
-    return name, arguments, threads
-
-
 def _check_setup(settings: SmriSettings) -> tuple[Path, Path]:
     problems = Problems()
     with problems.collect():
@@ -200,8 +185,7 @@ def _check_setup(settings: SmriSettings) -> tuple[Path, Path]:
         freesurfer.require_plain_path(settings.output_dir.resolve(), "Choose another output folder")
         freesurfer.require_plain_path(settings.work.resolve(), "Choose another --work-dir")
     with problems.collect():
-        if settings.nipype_plugin == "SLURM" and not shutil.which("sbatch"):
-            raise UsageError("--nipype-plugin SLURM needs sbatch on PATH. Run it on the cluster, outside a container.")
+        require_scheduler(settings.nipype_plugin)
     problems.raise_any()
     return home, licence
 
@@ -224,23 +208,28 @@ def run_recon_all(settings: SmriSettings, images: Mapping[Scan, Sequence[Path]])
     _link_fsaverage(home, subjects_dir)
     (settings.work / "nipype").mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=settings.work.resolve() / "nipype"))
-    plugin, arguments, threads = _plugin(settings, len(flags), 40 if freesurfer.major_version(home) >= 8 else 10)
+    memory_gb = 40 if freesurfer.major_version(home) >= 8 else 10
     environment = freesurfer.environment(home, licence, subjects_dir)
     os.environ.setdefault("LOGNAME", os.environ.get("USER", str(os.getuid())))
     nipype.logging.getLogger("nipype.workflow").setLevel("ERROR")
+    placement = place_jobs(settings, len(flags), memory_gb, scratch)
     workflow = nipype.Workflow("recon_all", base_dir=str(scratch))
-    workflow.config["execution"] = {"crashdump_dir": str(scratch), "crashfile_format": "txt", "poll_sleep_duration": 1}
+    workflow.config["execution"] = {
+        "crashdump_dir": str(scratch),
+        "crashfile_format": "txt",
+        "poll_sleep_duration": placement.poll_seconds,
+    }
     jobs = {}
     for number, scan in enumerate(flags):
-        options = [*flags[scan], "-openmp", str(threads)]
+        options = [*flags[scan], "-openmp", str(placement.threads)]
         outcome = scratch / f"job{number}.json"
         jobs[scan] = Job(subjects_dir / scan.stem, settings.bids_dir, images[scan], options, environment, outcome)
         workflow.add_nodes([nipype.Node(Reconstruct(job=jobs[scan]), name=f"job{number}")])
-    log.info("Running recon-all on %d scan(s), with Nipype's %s plugin. Each takes hours.", len(jobs), plugin)
+    log.info("Running recon-all on %d scan(s), with Nipype's %s plugin. Each takes hours.", len(jobs), placement.name)
     crash = "it was stopped"
     try:
         with chdir(scratch):
-            workflow.run(plugin, arguments)
+            workflow.run(placement.plugin)
     except Exception as error:  # a scheduler killed or refused a job; the others have left their outcomes
         crash = str(error).strip().splitlines()[-1] if str(error).strip() else repr(error)
     for scan, job in jobs.items():
