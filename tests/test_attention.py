@@ -15,6 +15,7 @@ from bids_asd.eyetrack.evaluation import fit_fold, fit_on_other_scenes, score_an
 from bids_asd.eyetrack.fixation_maps import N_CELLS, map_gaze
 from bids_asd.eyetrack.gaze import Gaze
 from bids_asd.eyetrack.likelihood import Likelihoods, draw_pixels, fit_pair, log_density
+from bids_asd.eyetrack.network import train_network
 from bids_asd.eyetrack.published import balanced_pixels, count_matches, group_fixation_map
 from bids_asd.eyetrack.scenes import read_scenes
 from bids_asd.eyetrack.selection import genetic, relief
@@ -114,6 +115,14 @@ def test_each_learner_recovers_a_planted_density(learner):
     model = fit_attention(pixels[fixated], pixels[:8000], Recipe(learner, "none", np.arange(6), 0))
     slope = np.polyfit(truth, model(pixels), 1)[0]
     assert np.corrcoef(truth, model(pixels))[0, 1] > 0.93 and 0.7 < slope < 1.2
+
+
+@pytest.mark.parametrize("n_features", [31, 32, 40])
+def test_the_network_learns_from_its_last_feature_however_many_there_are(n_features):
+    pixels = np.random.default_rng(0).normal(size=(8000, n_features)).astype(np.float32)
+    is_fixated = pixels[:, -1] > 0.5
+    network = train_network(pixels[:6000], is_fixated[:6000], seed=0)
+    assert np.mean((network(pixels[6000:]) > 0) == is_fixated[6000:]) > 0.97
 
 
 @pytest.mark.parametrize("select", [genetic, relief])

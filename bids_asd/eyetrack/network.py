@@ -12,20 +12,22 @@ from bids_asd.learning.predictors import Network
 from bids_asd.processes import confined
 
 N_HIDDEN = 10
-N_INPUTS = 32
+# Inputs are padded to a multiple of this, so that the loop is seldom compiled again.
+INPUT_BLOCK = 32
 BATCH, N_BATCHES, STEPS = 256, 128, 768
 LEARNING_RATE, WEIGHT_DECAY = 0.04, 3e-4
 
 
 def _descend(pixels: Any, labels: Any, start: Any) -> Any:
     """Adam with a cosine schedule, as one compiled loop. The parameters are one vector, to keep the loop short."""
-    split = N_INPUTS * N_HIDDEN
+    n_inputs = pixels.shape[1]
+    split = n_inputs * N_HIDDEN
 
     def take_step(step: Any, parameters: Any, first: Any, second: Any) -> tuple[Any, ...]:
         x, y = pixels[step % N_BATCHES], labels[step % N_BATCHES]
         with tf.GradientTape() as tape:
             tape.watch(parameters)
-            hidden = tf.sigmoid(tf.matmul(tf.reshape(parameters[:split], (N_HIDDEN, N_INPUTS)), x))
+            hidden = tf.sigmoid(tf.matmul(tf.reshape(parameters[:split], (N_HIDDEN, n_inputs)), x))
             logits = tf.reduce_sum(hidden * parameters[split:-1, None], axis=0) + parameters[-1]
             loss = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(y, logits))
         gradient = tape.gradient(loss, parameters) + WEIGHT_DECAY * parameters
@@ -40,13 +42,13 @@ def _descend(pixels: Any, labels: Any, start: Any) -> Any:
 
 
 @cache
-def _compiled() -> Any:
+def _compiled(n_inputs: int) -> Any:
     # One thread a network keeps sums, and so results, the same for any --n-cpus.
     with suppress(RuntimeError):
         tf.config.threading.set_intra_op_parallelism_threads(1)
         tf.config.threading.set_inter_op_parallelism_threads(1)
         tf.config.set_visible_devices([], "GPU")
-    shapes = ((N_BATCHES, N_INPUTS, BATCH), (N_BATCHES, BATCH), ((N_INPUTS + 1) * N_HIDDEN + 1,))
+    shapes = ((N_BATCHES, n_inputs, BATCH), (N_BATCHES, BATCH), ((n_inputs + 1) * N_HIDDEN + 1,))
     function = tf.function(_descend, input_signature=[*map(tf.TensorSpec, shapes)], autograph=False, jit_compile=True)
     with confined():
         function(*map(tf.zeros, shapes))
@@ -57,13 +59,15 @@ def train_network(pixels: Array, is_fixated: Array, seed: int) -> Network:
     """Ten sigmoid units and a logit, fitted by cross-entropy to standardised (pixels, features)."""
     rng = np.random.default_rng(seed)
     n_features = pixels.shape[1]
-    first_layer = rng.normal(0, 0.2, (N_HIDDEN, N_INPUTS))
+    # The last input is the bias.
+    n_inputs = INPUT_BLOCK * (n_features // INPUT_BLOCK + 1)
+    first_layer = rng.normal(0, 0.2, (N_HIDDEN, n_inputs))
     start = np.concatenate([first_layer.ravel(), rng.normal(0, 0.3, N_HIDDEN), [0]]).astype(np.float32)
-    # Every problem is padded or repeated to one shape, so the loop is compiled once. The last input is the bias.
+    # Pixels are repeated to fill the batches, whose shape is compiled in.
     rows = np.resize(rng.permutation(len(pixels)), (N_BATCHES, BATCH))
-    inputs = np.zeros((N_BATCHES, N_INPUTS, BATCH), dtype=np.float32)
+    inputs = np.zeros((N_BATCHES, n_inputs, BATCH), dtype=np.float32)
     inputs[:, :n_features], inputs[:, -1] = pixels.take(rows, axis=0).transpose(0, 2, 1), 1
-    learned = _compiled()(*map(tf.constant, (inputs, is_fixated[rows].astype(np.float32), start))).numpy()
+    learned = _compiled(n_inputs)(*map(tf.constant, (inputs, is_fixated[rows].astype(np.float32), start))).numpy()
     hidden, output = learned[: first_layer.size].reshape(first_layer.shape), learned[first_layer.size : -1]
     # sigmoid(a) = (1 + tanh(a / 2)) / 2
     weights = [np.ascontiguousarray(hidden[:, :n_features].T / 2), output[:, None] / 2]
