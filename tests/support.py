@@ -77,7 +77,9 @@ def snapshot(folder):
 def cohort_of(is_case, site=None, family=None):
     n = len(is_case)
     site = np.full(n, "") if site is None else np.asarray(site, dtype=str)
-    return Cohort(np.asarray(is_case, dtype=bool), site, np.arange(n) if family is None else np.asarray(family))
+    return Cohort(
+        np.asarray(is_case, dtype=bool), site, np.arange(n) if family is None else np.asarray(family), np.arange(n)
+    )
 
 
 def assert_at_chance(areas):

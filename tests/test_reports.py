@@ -1,6 +1,7 @@
 """Every kind of report, in a real browser."""
 
 import os
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -9,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_brains, add_gaze, write_study
-from tests.support import FILM, NO_DETECTORS, call, summary_of, write_json
+from tests.support import FILM, NO_DETECTORS, call, exclusions_of, run, summary_of, write_json
 
 MARKUP = "<img src=x onerror=alert(1)>$\\x{{7*7}}$&amp;"
 
@@ -23,7 +24,7 @@ def visit():
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
         browser = playwright.chromium.launch(executable_path=program, args=quiet)
 
-        def text_of(path):
+        def text_of(path, has_figures=True):
             page, faults = browser.new_page(offline=True), []
             page.on("console", lambda message: faults.append(message.text))
             page.on("pageerror", faults.append)
@@ -37,7 +38,8 @@ def visit():
                 "[...document.images].every(image => image.src.startsWith('data:') && image.naturalWidth)"
             )
             assert page.evaluate("[...document.querySelectorAll('use')].every(region => region.getBBox().width)")
-            assert page.evaluate("document.querySelectorAll('figure').length && !document.scripts.length")
+            assert not page.evaluate("document.scripts.length")
+            assert page.evaluate("document.querySelectorAll('figure').length") or not has_figures
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
             text = page.evaluate("document.body.textContent")
             page.close()
@@ -66,7 +68,8 @@ def test_reports_are_whole_and_users_markup_stays_text(visit, tmp_path, app):
     extras = ("--folds", 2, "--as-published", "--permutations", 1, "--exclude-file", tmp_path / "exclude.tsv")
     assert call(app, root, output, "group", *options, *extras) == 0
     text = visit(output / "group.html")
-    assert all(f"{kind}{MARKUP}" in text for kind in ("site", "group", "name", "reason"))
+    assert all(f"{kind}{MARKUP}" in text for kind in ("site", "group", "name"))
+    assert f"reason{MARKUP}" in exclusions_of(output)["sub-002"]
     assert f"etter than chance: AUC {summary_of(output)['auc']:.2f}" in text
     assert all(title in text for title in ("As published", "Permutation test", "Model card", "Precision in practice"))
     assert f"group{MARKUP}" in visit(output / "sub-001.html")
@@ -74,6 +77,32 @@ def test_reports_are_whole_and_users_markup_stays_text(visit, tmp_path, app):
     assert len(figures) >= 6 and not [part for figure in figures for part in figure.iter() if part.tag.endswith("img")]
 
     assert call(app, root, output, "group", *options, "--model", output / "group/model") == 0
-    assert "Predictions for 1 person" in visit(output / "group-applied.html")
+    assert "Predictions for 1 person" in visit(output / "group-applied.html", has_figures=app == "eyetrack")
     assert "More like the" in visit(output / "sub-002_desc-applied.html")
     assert "training set" in visit(output / "sub-001_desc-applied.html")
+
+
+@pytest.mark.parametrize("app", ["smri", "eyetrack"])
+def test_the_group_report_tells_of_no_person_and_no_path(tmp_path, app):
+    root, output = tmp_path / "bids", tmp_path / "out"
+    people = write_study(root, 11, 11, n_sites=1)
+    add_brains(root, people, vertices_per_region=10)
+    add_gaze(root, people, FILM, Viewers(frequency=60, lost=(0, 0)))
+    people.loc["sub-001", ["site", "age"]] = "Lonely", 11.26
+    people.loc["sub-005", "group"] = "Rett syndrome"
+    people.to_csv(root / "participants.tsv", sep="\t")
+    (tmp_path / "exclude.tsv").write_text("sub-002\ta seizure in the scanner\n")
+    for path in (*root.glob("sub-003/beh/*.gz"), root / "derivatives/freesurfer/sub-003/surf/lh.area"):
+        path.write_bytes(path.read_bytes()[:100])
+    holes = "".join(f"# Measure {side}SurfaceHoles, x, Holes, 400, unitless\n" for side in ("lh", "rh"))
+    (root / "derivatives/freesurfer/sub-004/stats/aseg.stats").write_text(holes)
+    options = ["--case", "ASD", "--control", "TD", *(NO_DETECTORS if app == "eyetrack" else ("--classifiers", "lr"))]
+    run(f"bids-asd-{app}", root, output, "group", *options, "--folds", 2, "--exclude-file", tmp_path / "exclude.tsv")
+    assert (
+        call(app, root, output, "group", *options, "--model", output / "group/model", "--participant-label", "002") == 0
+    )
+    for name in ("group.html", "group-applied.html"):
+        text = re.sub(r"data:[^\"]+|<svg.*?</svg>", "", (output / name).read_text())
+        assert not re.search(rf"sub-\d|seizure|Rett|<td>Lonely<|11\.3 \(11\.3|{tmp_path}|\b002\b", text)
+    assert "listed in the exclusion file" in (output / "group.html").read_text()
+    assert set(exclusions_of(output)) == {"sub-002", "sub-003", "sub-005"}

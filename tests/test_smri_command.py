@@ -10,7 +10,19 @@ from sklearn.metrics import roc_auc_score
 from bids_asd.dataset.validator import validate
 from bids_asd.demo.brains import PLANTED, write_reconstruction
 from bids_asd.demo.study import add_brains, write_study
-from tests.support import QUICK, call, exclusions_of, predictions_of, run, summary_of, table_study, tsv, write_json
+from bids_asd.evaluation.intervals import auc_interval
+from tests.support import (
+    QUICK,
+    call,
+    cohort_of,
+    exclusions_of,
+    predictions_of,
+    run,
+    summary_of,
+    table_study,
+    tsv,
+    write_json,
+)
 
 PLANTED_REGIONS = {feature[:2] for feature in PLANTED}
 
@@ -258,3 +270,16 @@ def test_refuses_a_label_with_underscores_and_does_the_rest(brains, tmp_path, ca
     assert call("smri", brains, tmp_path / "out", "participant") == 65
     assert "sub-A_B_01 is not a BIDS name" in capsys.readouterr().err
     assert len(list((tmp_path / "out").glob("sub-*/anat/*.tsv"))) == 12
+
+
+def test_people_under_three_names_each_give_the_interval_of_the_people(tmp_path):
+    root = tmp_path / "bids"
+    table = table_study(root, 30, effect=0.5)
+    for path in (table, root / "participants.tsv"):
+        rows = tsv(path, 0)
+        pd.concat(rows.rename(index=lambda label, copy=copy: label + copy) for copy in "abc").to_csv(path, sep="\t")
+    assert call("smri", root, tmp_path / "out", "group", "--features-table", table, *QUICK) == 0
+    summary, once = summary_of(tmp_path / "out"), predictions_of(tmp_path / "out").filter(regex="a$", axis="index")
+    expected = auc_interval(cohort_of(once["is_case"]), once["score"].to_numpy())
+    assert (summary["n"], summary["n_duplicates"]) == (180, 120)
+    assert summary["auc_ci"] == pytest.approx(expected, abs=0.005)

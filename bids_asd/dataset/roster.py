@@ -14,6 +14,8 @@ from bids_asd.settings import Settings
 
 IN_TRAINING_SET = "in the model's training set, so not a test of it"
 SITE_REFERENCE = "a site reference, so not a test of the model"
+UNUSABLE_FILE = "a file is missing or could not be used"
+_LISTED = "listed in the exclusion file"
 _COLUMN_NAMES = {"is_case": "diagnosis"}
 
 
@@ -31,7 +33,10 @@ def select_labels(settings: Settings, available: Sequence[str]) -> list[str]:
 
 
 class Roster:
-    """Everybody in the participants table or the data. Each is in `people` or in `exclusions`."""
+    """Everybody in the participants table or the data. Each is in `people` or in `exclusions`.
+
+    `exclusions` has a sentence about each person. `kinds` has its cause in words that hold nothing personal.
+    """
 
     def __init__(self, participants: Participants, with_data: Iterable[str], settings: Settings) -> None:
         """`with_data` are labels as the output will spell them."""
@@ -57,12 +62,12 @@ class Roster:
         self.people.index = pd.Index([self.everybody[label] for label in chosen], name="participant_id", dtype=str)
         self.considered = self.people.copy()
         self.exclusions: dict[str, str] = {}
+        self.kinds: dict[str, str] = {}
         self._path = participants.path
         self._unlisted = [self.everybody[label] for label in chosen if everybody[label] is None]
         if settings.exclude_file:
             listed = self.read_list(settings.exclude_file)
-            self.exclude({person: reason or "listed in the exclusion file" for person, reason in listed.items()})
-        self._unwanted = set(self.exclusions)
+            self.exclude(_LISTED, listed)
         self._with_data = {self.everybody[label] for label in labels}
 
     def read_list(self, path: Path) -> dict[str, str]:
@@ -74,23 +79,26 @@ class Roster:
             log.warning("%s names people who are not in this dataset: %s", path, listing(absent))
         return {self.everybody[found[label]]: reason for label, reason in entries.items() if label in found}
 
-    def exclude(self, reasons: Mapping[str, str]) -> None:
-        """The first reason given for a person stands."""
-        fresh = {person: reason for person, reason in reasons.items() if person in self.people.index}
+    def exclude(self, kind: str, people: Iterable[str]) -> None:
+        """Leave people out. If `people` is a mapping, it gives their reasons. A person's first reason stands."""
+        reasons = people if isinstance(people, Mapping) else dict.fromkeys(people)
+        fresh = {person: reason or kind for person, reason in reasons.items() if person in self.people.index}
         self.exclusions |= fresh
+        self.kinds |= dict.fromkeys(fresh, kind)
         self.people = self.people.drop(index=list(fresh))
 
     def exclude_incomplete(self, columns: Sequence[str]) -> None:
         """Leave out whoever has no value in one of these columns, where the table has the column."""
         used = [column for column in columns if column in self.people]
         if used:
-            self.exclude(dict.fromkeys(self._unlisted, f"not listed in {self._path.name}"))
+            self.exclude(f"not listed in {self._path.name}", self._unlisted)
         if "is_case" in used:
             other = self.people["group"][self.people["is_case"].isna()].dropna()
-            self.exclude({person: f"in neither compared group ({group})" for person, group in other.items()})
+            kind = "in neither compared group"
+            self.exclude(kind, {person: f"{kind} ({group})" for person, group in other.items()})
         for column in used:
             absent = self.people.index[self.people[column].isna()]
-            self.exclude(dict.fromkeys(absent, f"no value for {_COLUMN_NAMES.get(column, column.lstrip('+'))}"))
+            self.exclude(f"no value for {_COLUMN_NAMES.get(column, column.lstrip('+'))}", absent)
 
     def group_names(self) -> dict[str, str]:
         names = {"case": "case", "control": "control"}
@@ -116,10 +124,8 @@ class Roster:
             )
 
     def _failures(self) -> dict[str, str]:
-        by_design = (IN_TRAINING_SET, SITE_REFERENCE)
-        return {
-            p: reason for p, reason in self.exclusions.items() if p not in self._unwanted and reason not in by_design
-        }
+        by_design = (_LISTED, IN_TRAINING_SET, SITE_REFERENCE)
+        return {person: reason for person, reason in self.exclusions.items() if self.kinds[person] not in by_design}
 
     def require_anybody(self) -> None:
         if self.people.empty and len(self._failures()) == len(self.exclusions):

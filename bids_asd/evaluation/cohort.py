@@ -1,6 +1,6 @@
 """The people of an analysis as arrays: diagnosis, site and family."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,33 +11,38 @@ from scipy.sparse.csgraph import connected_components
 from bids_asd.arrays import Array
 
 
+def _linked(n_people: int, ties: Sequence[tuple[int, str]]) -> Array:
+    """A code for each person, shared by all who are joined through common keys. `ties` pairs a row with a key."""
+    rows = np.array([row for row, _ in ties], dtype=int)
+    keys = pd.factorize(np.array([key for _, key in ties], dtype=object))[0] + n_people
+    size = n_people + len(ties) + 1
+    return connected_components(coo_array((np.ones(len(ties)), (rows, keys)), (size, size)), False)[1][:n_people]
+
+
 @dataclass(frozen=True)
 class Cohort:
-    """`is_case` is boolean. `site` holds names, empty without sites. `family` holds integer codes."""
+    """`is_case` is boolean. `site` holds names, empty without sites. `family` and `identity` hold integer codes;
+    people of one identity have the same data under several names, and are also of one family."""
 
     is_case: Array
     site: Array
     family: Array
+    identity: Array
 
     @classmethod
     def of(cls, people: pd.DataFrame, digests: Mapping[str, Iterable[str]] | None = None) -> "Cohort":
-        """People who share a digest have the same data under two names, and count as one family."""
-        ties = [(row, f"person {person}") for row, person in enumerate(people.index)]
-        ties += [(row, f"family {name}") for row, name in enumerate(people.get("family", ())) if pd.notna(name)]
-        if digests:
-            ties += [(row, digest) for row, person in enumerate(people.index) for digest in digests[person]]
-        rows = np.array([row for row, _ in ties], dtype=int)
-        keys = pd.factorize(np.array([key for _, key in ties], dtype=object))[0] + len(people)
-        size = len(people) + len(ties)
-        family = connected_components(coo_array((np.ones(len(ties)), (rows, keys)), (size, size)), False)[1]
+        """People who share one of the `digests` of their data get one identity."""
+        data = [(row, digest) for row, person in enumerate(people.index) for digest in (digests or {}).get(person, ())]
+        kin = [(row, f"family {name}") for row, name in enumerate(people.get("family", ())) if pd.notna(name)]
         site = people["site"].astype("str").fillna("") if "site" in people else [""] * len(people)
-        return cls(people["is_case"].to_numpy() == 1, np.array(site, dtype=str), family[: len(people)])
+        family, identity = _linked(len(people), data + kin), _linked(len(people), data)
+        return cls(people["is_case"].to_numpy() == 1, np.array(site, dtype=str), family, identity)
 
     def __len__(self) -> int:
         return len(self.is_case)
 
     def __getitem__(self, rows: Array) -> "Cohort":
-        return Cohort(self.is_case[rows], self.site[rows], self.family[rows])
+        return Cohort(self.is_case[rows], self.site[rows], self.family[rows], self.identity[rows])
 
     def relabelled(self, is_case: Array) -> "Cohort":
         return replace(self, is_case=is_case)

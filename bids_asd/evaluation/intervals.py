@@ -14,9 +14,11 @@ REFITTING = 2.0
 
 
 def _class_sizes(cohort: Cohort) -> tuple[Array, Array]:
-    sites = cohort.comparable_sites().values()
-    cases = np.array([cohort.is_case[rows].sum() for rows in sites], dtype=float)
-    return cases, np.array([len(rows) for rows in sites]) - cases
+    """The cases and the controls at each site, counting copies of one person once."""
+    sites = [cohort[rows] for rows in cohort.comparable_sites().values()]
+    cases = [len(np.unique(site.identity[site.is_case])) for site in sites]
+    controls = [len(np.unique(site.identity[~site.is_case])) for site in sites]
+    return np.array(cases, dtype=float), np.array(controls, dtype=float)
 
 
 def expected_variance(cohort: Cohort, area: Array) -> Array:

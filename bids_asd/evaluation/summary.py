@@ -1,6 +1,6 @@
 """The figures of `summary.json`, and the tables that say what became of each person."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,14 @@ def figures(cohort: Cohort, scores: Array, predicted: Array, refitted: bool = Tr
     }
 
 
-def summarise(roster: Roster, predictions: pd.DataFrame, refitted: bool) -> dict[str, Any]:
-    """The accuracy of the predictions, over those whose diagnosis is known."""
+def summarise(
+    roster: Roster, predictions: pd.DataFrame, digests: Mapping[str, Iterable[str]], refitted: bool
+) -> dict[str, Any]:
+    """The accuracy of the predictions, over those whose diagnosis is known. `digests` are of each person's data."""
     known = predictions[predictions["is_case"].notna()]
     people = roster.people.loc[known.index].assign(is_case=known["is_case"])
-    cohort, scores, predicted = (Cohort.of(people), known["score"].to_numpy(float), known["predicted"].to_numpy(float))
+    cohort = Cohort.of(people, digests)
+    scores, predicted = known["score"].to_numpy(float), known["predicted"].to_numpy(float)
     counted = cohort.weights() > 0
 
     def within(rows: Array) -> dict[str, Any]:
@@ -60,6 +63,7 @@ def summarise(roster: Roster, predictions: pd.DataFrame, refitted: bool) -> dict
         "confusion": metrics.confusion(cohort, predicted),
         "groups": roster.group_names(),
         "n_predicted": len(predictions),
+        "n_duplicates": len(cohort) - len(np.unique(cohort.identity)),
         "n_excluded": len(roster.exclusions),
         "baselines": {},
         "sites": {site: within(rows) for site, rows in sites.items()},
@@ -85,7 +89,7 @@ def prediction_table(people: pd.DataFrame, **columns: Any) -> pd.DataFrame:
 
 def summarise_training(
     roster: Roster,
-    cohort: Cohort,
+    digests: Mapping[str, Iterable[str]],
     folds: Sequence[Array],
     result: OutOfFold,
     measures: Mapping[str, Array],
@@ -93,7 +97,7 @@ def summarise_training(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """`measures` are the app's own baselines."""
     predictions = prediction_table(roster.people, fold=result.fold, score=result.score, predicted=result.predicted)
-    summary = summarise(roster, predictions, refitted=True)
+    summary, cohort = summarise(roster, predictions, digests, refitted=True), Cohort.of(roster.people, digests)
     baselines = baseline_scores(cohort, folds, {"demographics": demographics(roster.people), **measures})
     summary["folds"], summary["repeats"] = len(np.unique(folds[0])), len(folds)
     summary["baselines"] = {name: float(metrics.auc(cohort, scores)) for name, scores in baselines.items()}

@@ -81,7 +81,7 @@ def _train(settings: EyetrackSettings, dataset: Dataset, workers: Workers, valid
         permuted = nested.permuted_aucs(cohort, settings, trainers, partial(evaluation.score_anew, viewing, recipe))
 
         baselines = _baselines(study, viewing)
-        predictions, summary = summarise_training(roster, cohort, folds, result.result, baselines, permuted)
+        predictions, summary = summarise_training(roster, study.digests(), folds, result.result, baselines, permuted)
         summary |= {"features": [PIXEL_FEATURES[column] for column in recipe.columns], **_data_loss(study)}
         summary |= {"n_frame_groups": viewing.first_groups[-1], "n_scenes": viewing.scene_of_group.max() + 1}
         if unseen := result.on_new_scenes:
@@ -147,7 +147,7 @@ def _apply(settings: EyetrackSettings, dataset: Dataset, workers: Workers, valid
     with analysis.staging() as outputs:
         predictions, viewing, at_points = apply_model(saved.content, study, workers)
         study.roster.require_anybody()
-        summary = summarise(study.roster, predictions, refitted=False)
+        summary = summarise(study.roster, predictions, study.digests(), refitted=False)
         summary |= {"model": saved.checksum, "groups": saved.content.groups, **_data_loss(study)}
         write_results(outputs, study.roster, predictions, summary)
         files = personal_files(saved.writer(outputs), study, predictions, (viewing, at_points))

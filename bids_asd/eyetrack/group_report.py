@@ -16,7 +16,7 @@ from bids_asd.eyetrack.trained import EyetrackModel
 from bids_asd.eyetrack.video import GRID
 from bids_asd.eyetrack.viewing import Viewing
 from bids_asd.report import charts
-from bids_asd.report.group import GroupReport
+from bids_asd.report.group import MIN_DESCRIBED, GroupReport
 from bids_asd.report.page import Gallery, Heading, Picture, Section, Table, counted, interval, percent
 from bids_asd.settings import PIXEL_FEATURES
 
@@ -78,6 +78,7 @@ def _when(viewing: Viewing, group: int) -> str:
 def _maps(report: GroupReport, viewing: Viewing, model: EyetrackModel) -> Section:
     names, points = list(model.groups.values()), viewing.points
     diagnosis = report.predictions["is_case"].to_numpy(float)
+    is_a_group = min((diagnosis == 1).sum(), (diagnosis == 0).sum()) >= MIN_DESCRIBED
     blocks: list[Any] = [
         "For a few moments: where each group looked, and below it where that group's model expects gaze. Yellow is "
         f"most, on one scale for both groups. In the differences, orange is more {names[0]} and blue more {names[1]}, "
@@ -88,7 +89,7 @@ def _maps(report: GroupReport, viewing: Viewing, model: EyetrackModel) -> Sectio
         pixels, rows = stimulus.whole(number), np.flatnonzero(points.group == group)
         frame, own = _frame_of(pixels), diagnosis[viewing.person_of_run[points.run[rows]]]
         kinds = {"saliency": [softmax(one(pixels)).reshape(GRID) for one in model.pair]}
-        if (own == 1).any() and (own == 0).any():
+        if is_a_group and (own == 1).any() and (own == 0).any():
             chosen = (rows[own == code] for code in (1, 0))
             kinds = {
                 "gaze": [pictures.density(points.row[i], points.col[i], points.seconds[i]) for i in chosen],
@@ -153,17 +154,21 @@ def _data_loss(report: GroupReport, study: Study) -> Section:
         .fillna("unknown")
     )
     shares = pd.Series({person: 100 * tracked_share(runs) for person, runs in study.runs.items()})
-    by_group = {str(name): own.to_numpy() for name, own in shares.groupby(codes)}
-    chart = charts.strips(by_group, "Stimulus time tracked (%)", 100 * study.settings.min_valid)
+    by_group = {str(name): own.to_numpy() for name, own in shares.groupby(codes) if len(own) >= MIN_DESCRIBED}
     rows = [
         (groups[role], loss["n"], loss["n_excluded"], percent(loss["median_tracked"]))
         for role, loss in report.summary["data_loss"].items()
+        if loss["n"] >= MIN_DESCRIBED
     ]
-    caption = (
-        "People left of the dashed line were left out. The result holds only for people who can be tracked this well."
-    )
-    table = Table(["Group", "People", "Left out", "Median time tracked"], rows) if rows else ""
-    return Section("Data loss", [table, report.figure("data_loss.svg", chart, caption)])
+    blocks: list[Any] = [Table(["Group", "People", "Left out", "Median time tracked"], rows)] if rows else []
+    if by_group:
+        chart = charts.strips(by_group, "Stimulus time tracked (%)", 100 * study.settings.min_valid)
+        caption = (
+            "People left of the dashed line were left out. The result holds only for people who can be tracked this "
+            "well."
+        )
+        blocks.append(report.figure("data_loss.svg", chart, caption))
+    return Section("Data loss", blocks or ["There are too few people to describe. Each person's report has theirs."])
 
 
 def _reliance(report: GroupReport, table: pd.DataFrame, selects: bool) -> Section:

@@ -11,7 +11,7 @@ from bids_asd.arrays import Array
 from bids_asd.dataset.fingerprints import file_digest
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.participants import read_participants
-from bids_asd.dataset.roster import Roster
+from bids_asd.dataset.roster import UNUSABLE_FILE, Roster
 from bids_asd.errors import AmbiguityError, Problems
 from bids_asd.eyetrack import weights
 from bids_asd.eyetrack.pixel_features import FACE_FEATURES, LAYOUT_FEATURES
@@ -65,13 +65,14 @@ class Study:
         problems.raise_any()
         for error in failures.values():
             log.warning("%s", error)
-        roster.exclude({roster.everybody[folder[4:]]: str(error) for folder, error in failures.items()})
-        roster.exclude({person: "no eye-tracking recording" for person in roster.people.index if person not in runs})
+        roster.exclude(UNUSABLE_FILE, {roster.everybody[folder[4:]]: str(error) for folder, error in failures.items()})
+        roster.exclude("no eye-tracking recording", [person for person in roster.people.index if person not in runs])
         roster.exclude_incomplete(columns)
         for person, own in runs.items():
             if (share := tracked_share(own)) < settings.min_valid - 1e-9:
                 percent = np.floor(1000 * share) / 10
-                roster.exclude({person: f"gaze tracked for {percent:g}% of the stimulus time, under --min-valid"})
+                reason = f"gaze tracked for {percent:g}% of the stimulus time, under --min-valid"
+                roster.exclude("gaze tracked for too little of the stimulus time", {person: reason})
         return cls(settings, roster, runs, mapped.timelines, found)
 
     @property
@@ -124,5 +125,5 @@ class Study:
         """Leaves out anyone with no gaze on the stimuli."""
         viewing = load_viewing(self.included, stimuli, workers)
         absent = self.roster.people.index[np.bincount(viewing.person, minlength=viewing.n_people) == 0]
-        self.roster.exclude(dict.fromkeys(absent, "no gaze on the stimulus"))
+        self.roster.exclude("no gaze on the stimulus", absent)
         return load_viewing(self.included, stimuli, workers) if len(absent) and self.included else viewing

@@ -47,7 +47,7 @@ def read_study(settings: EyetrackSettings, dataset: Dataset, model: EyetrackMode
         raise DataError(f"The model was trained with {listing(skipped)}. Take them out of --skip-features.")
     study = Study.read(settings, dataset, workers, model.features, columns=())
     study.roster.require_same_groups(model.groups)
-    study.roster.exclude(dict.fromkeys(model.training_set.recognise(study.all_digests()), IN_TRAINING_SET))
+    study.roster.exclude(IN_TRAINING_SET, model.training_set.recognise(study.all_digests()))
     if set(model.features) & set(LAYOUT_FEATURES) and (bare := study.without_layout()):
         raise DataError(
             "The model uses the biological and geometric parts of each scene, which are not given for "

@@ -1,9 +1,10 @@
-"""The parts of a group report that both apps share."""
+"""The parts of a group report that both apps share. People pass it around, so it describes groups and no person."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,16 @@ from bids_asd.report import charts
 from bids_asd.report.page import Page, Picture, Section, Table, interval, joined, percent
 from bids_asd.settings import Settings
 
+# Fewer people than this are counted, but not described.
+MIN_DESCRIBED = 5
 _BASELINES = {
     "scan_quality": "scan quality",
     "missing_data": "share of gaze lost",
     "time_on_faces": "time on faces",
     "time_on_geometric": "time on the geometric half",
 }
+# provenance.json has these.
+_PRIVATE = ("participant_label", "dask_scheduler", "bids_dir", "output_dir", "work_dir")
 _PREVALENCES = {0.01: "1 in 100", 0.03: "3 in 100", 0.2: "1 in 5", 0.5: "1 in 2"}
 _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg"}
 
@@ -90,6 +95,8 @@ class GroupReport:
             f"{summary['auc']:.0%} of the time. This rests on "
             f"{summary['n_case']} and {summary['n_control']} people{left_out}."
         ]
+        if copies := summary["n_duplicates"]:
+            lead.append(f"Of those, {copies} have the same data as another, and do not narrow the interval.")
         if "permutation_p" in summary:
             lead.append(
                 f"A test with {len(summary['permutation_aucs'])} permutations gives p = {summary['permutation_p']:.3g}."
@@ -118,30 +125,46 @@ class GroupReport:
         )
 
         def row(site: str, group: Any, members: pd.DataFrame) -> list[Any]:
+            if len(members) < MIN_DESCRIBED:
+                return [site, group, len(members), None, None]
             age = members["age"].dropna()
             ages = f"{age.median():.1f} ({age.min():.1f} to {age.max():.1f})" if len(age) else None
             sexes = ", ".join(f"{count} {sex}" for sex, count in members["sex"].value_counts().sort_index().items())
             return [site, group, len(members), ages, sexes]
 
         header = ["Site", "Group", "People", "Median age (range)", "Sex"]
+        small_sites = [site for site, part in self.summary["sites"].items() if part["n"] < MIN_DESCRIBED]
+        site_sizes = people["site"].map(people["site"].value_counts())
+        sites = people["site"].where(site_sizes >= MIN_DESCRIBED)
         everybody = [row("All", group, members) for group, members in people.groupby(names)]
-        by_site = [row(site, group, members) for (site, group), members in people.groupby([people["site"], names])]
+        by_site = [row(site, group, members) for (site, group), members in people.groupby([sites, names])]
         blocks: list[Any] = [f"{len(people)} of {len(roster.considered)} people were included."]
-        blocks.append(Table(header, everybody + (by_site if len(by_site) <= 8 else [])).without_empty_columns())
+        if len(people) >= MIN_DESCRIBED:
+            blocks.append(Table(header, everybody + (by_site if len(by_site) <= 8 else [])).without_empty_columns())
         if len(by_site) > 8:
             blocks.append(Table(header, by_site, "The cohort by site").without_empty_columns())
+        if small_sites:
+            blocks.append(
+                f"These sites have under {MIN_DESCRIBED} people, and are not described: {', '.join(small_sites)}."
+            )
         if lonely := self.summary["single_class_sites"]:
             blocks.append(f"These sites have only one group, and count in no figure: {', '.join(lonely)}.")
         if roster.exclusions:
-            group_of = roster.considered.reindex(columns=["group"])["group"]
-            listed = [(person, group_of[person], reason) for person, reason in sorted(roster.exclusions.items())]
-            kinds: dict[str, Counter[Any]] = {}
-            for _, group, reason in listed:
-                kinds.setdefault(_kind_of(reason), Counter())[group if isinstance(group, str) else "unknown"] += 1
-            rows = [(kind, n.total(), ", ".join(f"{c} {g}" for g, c in sorted(n.items()))) for kind, n in kinds.items()]
-            blocks.append(Table(["Left out because", "People", "Groups"], sorted(rows, key=lambda row: -row[1])))
-            blocks.append(Table(["Person", "Group", "Reason"], listed, "Everybody who was left out"))
+            blocks += [self._exclusions(), "exclusions.tsv says who was left out, and why."]
         return Section("Participants", blocks)
+
+    def _exclusions(self) -> Table:
+        groups, considered = self.summary["groups"], self.roster.considered
+        names = considered.reindex(columns=["is_case"])["is_case"].map({1: groups["case"], 0: groups["control"]})
+        kinds: dict[str, Counter[str]] = {}
+        for person, kind in self.roster.kinds.items():
+            name = names[person]
+            kinds.setdefault(kind, Counter())[name if isinstance(name, str) else "other or unknown"] += 1
+        rows = [
+            (kind, counts.total(), ", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
+            for kind, counts in kinds.items()
+        ]
+        return Table(["Left out because", "People", "Groups"], sorted(rows, key=lambda row: -row[1]))
 
     def _accuracy(self) -> Section:
         summary, groups, counts = self.summary, self.summary["groups"], self.summary["confusion"]
@@ -188,9 +211,10 @@ class GroupReport:
         return Section("Accuracy", blocks)
 
     def _subgroups(self) -> Section:
-        parts = [("Everybody", self.summary), *self.summary["sites"].items(), *self.summary["subgroups"].items()]
+        parts = [*self.summary["sites"].items(), *self.summary["subgroups"].items()]
+        parts = [("Everybody", self.summary), *((name, part) for name, part in parts if part["n"] >= MIN_DESCRIBED)]
         if len(parts) == 1:
-            return Section("By site, sex and age", ["The participants table gives no site, sex or age."])
+            return Section("By site, sex and age", ["There is no site, sex or age with enough people to describe."])
         drawn = [(name, part["auc"], part["auc_ci"]) for name, part in parts if not np.isnan(part["auc"])]
         rows = [
             [
@@ -232,23 +256,15 @@ class GroupReport:
         return Section("Permutation test", [self.figure("permutations.svg", chart, caption)])
 
     def _predictions(self) -> Section:
-        table, groups = (
-            self.predictions.reindex(columns=["rule", "outside_training_range", "score", "predicted"]),
-            self.summary["groups"],
-        )
-        labels = table["predicted"].map({1: groups["case"], 0: groups["control"]})
-        rows = list(zip(table.index, table["score"], labels, table["outside_training_range"], strict=True))
-        return Section(
-            "Predictions",
-            [
-                Table(["Rule used", "People"], list(table["rule"].value_counts().items())),
-                Table(["Person", "Score", "More like", "Outside the training range"], rows, "Each person's prediction"),
-            ],
-        )
+        table = self.predictions.reindex(columns=["rule", "outside_training_range"])
+        n_outside = sum(map(bool, table["outside_training_range"].dropna()))
+        outside = f"Outside the training range, and so less reliable: {n_outside} of {len(table)}." if n_outside else ""
+        rules = Table(["Rule used", "People"], list(table["rule"].value_counts().items()))
+        return Section("Predictions", [rules, outside, "predictions.tsv has each person's."])
 
     def _validation(self) -> Section:
         rows = [
-            [one[key] for key in ("severity", "code", "count", "example", "message")]
+            [one["severity"], one["code"], one["count"], re.sub(r"sub-[^_/]+", "sub-*", one["example"]), one["message"]]
             for one in self.validation["findings"]
         ]
         header = ["Severity", "Code", "Count", "For example", "Meaning"]
@@ -282,14 +298,12 @@ class GroupReport:
             ("Source digest", record["SourceDigest"]),
             ("Versions", versions),
         ]
-        settings = [
-            (name, " ".join(value) if isinstance(value, list) else value) for name, value in record["Settings"].items()
-        ]
-        return Section("Provenance", [Table([], rows), Table(["Setting", "Value"], settings, "All settings")])
+        settings = [(name, _setting(value)) for name, value in asdict(self.settings).items() if name not in _PRIVATE]
+        return Section("Provenance", [Table([], rows), Table(["Setting", "Value"], settings, "Settings")])
 
 
-def _kind_of(reason: str) -> str:
-    """A reason without what is particular to one person."""
-    if "/" in reason.replace("n/a", ""):
-        return "a file could not be used"
-    return re.sub(r"for [\d.]+% of", "for too little of", reason.split(": ")[0])
+def _setting(value: Any) -> Any:
+    """A setting as the report shows it. A path would tell of the machine and its users, so only its name is kept."""
+    if isinstance(value, tuple):
+        return " ".join(map(_setting, value))
+    return value.name if isinstance(value, Path) else value

@@ -44,5 +44,5 @@ def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel, wor
         reference, their_brains = gather(replace(settings, participant_label=labels), dataset, participants, workers)
         select_people(model, reference, their_brains)
         aligned = align_sites(model, their_brains, reference.people, settings.site_reference)
-        roster.exclude(dict.fromkeys(named, SITE_REFERENCE))
+        roster.exclude(SITE_REFERENCE, list(named))
     return Application(saved, roster, brains, apply_model(model, roster, brains, aligned, settings.seed))

@@ -42,7 +42,7 @@ class Brains:
     def exclude_incomplete(self, roster: Roster, features: Sequence[Feature]) -> None:
         gaps = self.values[[feature.name for feature in features]].isna()
         for person, row in gaps[gaps.any(axis="columns")].iterrows():
-            roster.exclude({person: f"missing features: {listing(row.index[row], 3)}"})
+            roster.exclude("missing features", {person: f"missing features: {listing(row.index[row], 3)}"})
 
     def quality(self, people: pd.DataFrame) -> pd.DataFrame:
         """Euler numbers, flagged where far below those of the person's site."""

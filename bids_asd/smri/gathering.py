@@ -11,7 +11,7 @@ import pandas as pd
 from bids_asd.dataset.identifiers import match, participant_id
 from bids_asd.dataset.layout import Dataset, label_problem
 from bids_asd.dataset.participants import Participants
-from bids_asd.dataset.roster import Roster
+from bids_asd.dataset.roster import UNUSABLE_FILE, Roster
 from bids_asd.errors import AppError, DataError, MissingInputError, listing
 from bids_asd.parallel import Workers
 from bids_asd.progress import log
@@ -57,12 +57,13 @@ def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Partici
     for label, person in roster.everybody.items():
         if person not in roster.people.index:
             continue
+        if not sessions.get(label):
+            roster.exclude("no row in the feature tables", [person])
+            continue
         try:
-            if not sessions.get(label):
-                raise MissingInputError("no row in the feature tables")
             scans[person] = Scan(label, _first_session(dataset, participants, roster, label, sessions[label]))
         except AppError as error:
-            roster.exclude({person: str(error)})
+            roster.exclude(UNUSABLE_FILE, {person: str(error)})
     chosen = [(label, session or "") for label, session in scans.values()]
     rows = tables.values.loc[chosen].set_axis(list(scans))
     volumes = [feature.name for feature in tables.features if feature.is_cortical and feature.measure == "volume"]
@@ -114,9 +115,9 @@ def _from_reconstructions(
                 else partial(load_stored, settings.output_dir, scan, settings.parcellation)
             )
         except AppError as error:
-            roster.exclude({person: str(error)})
+            roster.exclude(UNUSABLE_FILE, {person: str(error)})
     measured, failures = workers.attempt("Reading reconstructions", tasks)
-    roster.exclude({person: str(error) for person, error in failures.items()})
+    roster.exclude(UNUSABLE_FILE, {person: str(error) for person, error in failures.items()})
     brains = brains_of(measured, settings.parcellation, settings.subcortical)
     others = [
         row for person, brain in measured.items() for row in _other_sessions(settings, reconstructions, person, brain)

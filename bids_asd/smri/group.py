@@ -84,7 +84,7 @@ def _train(settings: SmriSettings, dataset: Dataset, workers: Workers, validatio
         euler = quality[["euler"]].to_numpy(float)
         baselines = {} if np.isnan(euler).all() else {"scan_quality": euler}
         result = nested.OutOfFold(folds[0], scores, scores - 0.5)
-        predictions, summary = summarise_training(roster, cohort, folds, result, baselines, permuted)
+        predictions, summary = summarise_training(roster, digests, folds, result, baselines, permuted)
         _describe_models(summary, cohort, results, brains, settings)
         summary["freesurfer_versions"] = _versions(quality)
         unseen = evaluation.leave_one_site_out(people, cohort, search, trainers) if GLOBAL in results else None
@@ -151,7 +151,7 @@ def _read_inputs(
                 f"No site has {MIN_PER_CLASS} people in each group. Use --scope global, or check --site-column."
             )
         small = roster.people.index[~roster.people["site"].isin(list(large))]
-        roster.exclude(dict.fromkeys(small, f"site has under {MIN_PER_CLASS} people in a group, so no local model"))
+        roster.exclude(f"site has under {MIN_PER_CLASS} people in a group, so no local model", small)
     if settings.growth_curve and growth_curve and len(roster.people):
         require_coverage(growth_curve, settings.growth_curve, roster.people.get("age"), roster.people.get("sex"))
     return roster, brains, growth_curve
@@ -198,9 +198,11 @@ def _apply(settings: SmriSettings, dataset: Dataset, workers: Workers, validatio
         return
     with analysis.staging() as outputs:
         quality = application.brains.quality(roster.people)
-        summary = summarise(roster, predictions, refitted=False)
+        digests = application.brains.digests(list(roster.people.index), saved.content.features)
+        summary = summarise(roster, predictions, digests, refitted=False)
         summary |= {"model": saved.checksum, "groups": saved.content.groups, "freesurfer_versions": _versions(quality)}
         write_results(outputs, roster, predictions, summary)
+        write_table(outputs.group / "quality.tsv", dict(quality.reset_index().items()), _QUALITY_COLUMNS)
         with workers.start("Writing personal maps", application.personal_files(outputs, workers)) as finish:
             report = GroupReport(settings, outputs, roster, predictions, summary, validation(), saved.card)
             group_report.write_application(report, saved.content, quality)

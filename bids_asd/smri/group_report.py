@@ -9,7 +9,7 @@ import pandas as pd
 from bids_asd import __version__
 from bids_asd.report import charts
 from bids_asd.report.cortex import CortexMap, definitions
-from bids_asd.report.group import GroupReport
+from bids_asd.report.group import MIN_DESCRIBED, GroupReport
 from bids_asd.report.page import Gallery, Section, Table, counted, interval, joined, percent
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.atlas import MIN_SITES, Atlases
@@ -188,14 +188,13 @@ def _quality(report: GroupReport, quality: pd.DataFrame) -> Section:
     known = quality.dropna(subset="euler")
     if known.empty:
         return Section("Scan quality", [*blocks, "There are no Euler numbers, so scan quality could not be checked."])
-    by_site = {
-        str(site): own.to_numpy() for site, own in known["euler"].groupby(known["site"].astype("str").fillna("All"))
-    }
-    outliers = ", ".join(known.index[known["outlier"] == 1]) or "none"
-    caption = f"Lower is worse. Far below their site, and kept in the analysis: {outliers}."
-    return Section(
-        "Scan quality", [*blocks, report.figure("quality.svg", charts.strips(by_site, "Euler number"), caption)]
-    )
+    sites = known["euler"].groupby(known["site"].astype("str").fillna("All"))
+    by_site = {str(site): own.to_numpy() for site, own in sites if len(own) >= MIN_DESCRIBED}
+    outliers = counted(int(known["outlier"].sum()), "scan")
+    blocks.append(f"Far below their site in Euler number, and kept in the analysis: {outliers}. See quality.tsv.")
+    if by_site:
+        blocks.append(report.figure("quality.svg", charts.strips(by_site, "Euler number"), "Lower is worse."))
+    return Section("Scan quality", blocks)
 
 
 def _as_published(summary: dict[str, Any]) -> Section:

@@ -98,7 +98,7 @@ def select_people(model: SmriModel, roster: Roster, brains: Brains) -> None:
     model.require_features(brains)
     brains.exclude_incomplete(roster, model.features)
     digests = brains.digests(list(roster.people.index), model.features)
-    roster.exclude(dict.fromkeys(model.training_set.recognise(digests), IN_TRAINING_SET))
+    roster.exclude(IN_TRAINING_SET, model.training_set.recognise(digests))
     roster.exclude_incomplete(model.columns)
 
 
@@ -154,7 +154,7 @@ def apply_model(
 ) -> Applied:
     if GLOBAL not in model.models:
         lost = ~np.isin(_observe(model, brains, roster.people).site, list(model.models))
-        roster.exclude(dict.fromkeys(roster.people.index[lost], "the model has no local model for this site"))
+        roster.exclude("the model has no local model for this site", roster.people.index[lost])
     people = _observe(model, brains, roster.people)
     explainer = np.array(
         [site if site in model.models and site not in aligned else GLOBAL for site in people.site], object
