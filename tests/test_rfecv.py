@@ -85,3 +85,13 @@ def test_constant_duplicated_and_unscaled_columns_do_no_harm(ranker):
 def test_passes_scikit_learns_estimator_checks():
     results = check_estimator(RFECV(cv=2), on_fail=None, on_skip=None)
     assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_lg1_selects_in_noise_does_not_depend_on_the_order_of_the_columns(seed):
+    values, is_case = planted(24, 60, seed, effect=0)
+    forwards, backwards = (RFECV("lg1", cv=4).fit(columns, is_case) for columns in (values, values[:, ::-1]))
+    weightless = sklearn.clone(CONVERGED["lg1"]).fit(values, is_case).coef_[0] == 0
+    np.testing.assert_array_equal(forwards.tied_, weightless)
+    np.testing.assert_array_equal(forwards.support_, backwards.support_[::-1])
+    assert not forwards.support_[weightless].any()

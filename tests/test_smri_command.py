@@ -283,3 +283,13 @@ def test_people_under_three_names_each_give_the_interval_of_the_people(tmp_path)
     expected = auc_interval(cohort_of(once["is_case"]), once["score"].to_numpy())
     assert (summary["n"], summary["n_duplicates"]) == (180, 120)
     assert summary["auc_ci"] == pytest.approx(expected, abs=0.005)
+
+
+def test_features_that_lg1_gives_no_weight_have_no_rank_and_are_not_selected(tmp_path):
+    table = table_study(tmp_path / "bids", 10, effect=0)
+    options = ("--features-table", table, "--selectors", "lg1", "--as-published", *QUICK)
+    assert call("smri", tmp_path / "bids", tmp_path / "out", "group", *options) == 0
+    atlas = tsv(tmp_path / "out/group/atlas.tsv")
+    tied = atlas["rank"].isna()
+    assert tied.sum() > 18 and not atlas["selected"][tied].any()
+    assert atlas["rank"].dropna().tolist() == list(range(1, (~tied).sum() + 1))

@@ -106,3 +106,24 @@ def test_the_papers_order_finds_accuracy_in_noise():
     people = observed(rng.normal(size=(120, 150)), cohort, rng)
     result = as_published(people, cohort, shuffle_labels(cohort, rng), search(150), Workers())
     assert min(result["mean_site_balanced_accuracy"], result["shuffled"]["mean_site_balanced_accuracy"]) > 0.75
+
+
+@pytest.mark.parametrize("spoiled", ["a row doubled", "a few values", "a covariate"])
+def test_one_extreme_person_cannot_spoil_the_others(spoiled):
+    rng, cohort = np.random.default_rng(0), cohort_of(np.arange(100) % 2, np.arange(100) // 50)
+    people = observed(0.3 * rng.normal(size=(100, 40)) + 0.2 * np.outer(cohort.is_case, np.arange(40) < 8), cohort, rng)
+    people.covariates["+iq"] = rng.normal(100, 15, 100)
+    people.values[:] += 0.02 * people.covariates["+iq"][:, None]
+    plain, folds = Search(("lg2",), ("lr",), np.zeros(40)), folds_of(cohort, 5, 0)
+    clean = score_anew(people, plain, "global", cohort, folds)
+    if spoiled == "a row doubled":
+        people.values[0] *= 2
+    elif spoiled == "a few values":
+        people.values[0, :6] *= 5
+    else:
+        people.covariates["+iq"][0] = 9999
+    others = np.arange(1, 100)
+    before, after = (
+        auc(cohort[others], one[1:]) for one in (clean, score_anew(people, plain, "global", cohort, folds))
+    )
+    assert before > 0.8 and after > before - 0.025

@@ -117,7 +117,8 @@ def elimination_curves(curves: Mapping[str, tuple[Array, int]]) -> Figure:
     for (name, (curve, best)), (colour, style) in zip(curves.items(), _LINES, strict=False):
         tried = np.flatnonzero(~np.isnan(curve))
         axes.plot(tried + 1, curve[tried], color=colour, linestyle=style, linewidth=1.2, label=f"{name}: {best} kept")
-        axes.plot(best, curve[best - 1], "o", color=colour)
+        if best:
+            axes.plot(best, curve[best - 1], "o", color=colour)
     axes.set(xlabel="Features kept", ylabel="AUC in the inner folds")
     axes.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 0.98))
     return figure

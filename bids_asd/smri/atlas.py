@@ -23,7 +23,7 @@ _ATLAS = {
     "scope": "global, or the site of a local model",
     **_SELECTOR,
     **_FEATURE,
-    "rank": "1 was eliminated last, in the fit on everybody in the scope",
+    "rank": "1 was eliminated last, in the fit on everybody in the scope; n/a if the ranker gave the feature no weight",
     "selected": "1 if that fit kept the feature",
     "frequency": "Share of the outer folds that kept it",
 }
@@ -70,7 +70,7 @@ def build_atlases(results: Mapping[str, ScopeResult], features: Sequence[Feature
             rank=selection.ranks,
             selected=selection.selected,
             frequency=result.frequency(selector),
-        ).sort_values("rank")
+        ).sort_values("rank", kind="stable")
         for scope, result in results.items()
         for selector, selection in result.final.selections.items()
     )

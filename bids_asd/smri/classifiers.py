@@ -114,6 +114,8 @@ _FITTERS = {
 def fit_classifier(
     name: str, z: Array, is_case: Array, weights: Array, seed: int, points: list[Point] | None = None
 ) -> Sequence[Predictor]:
-    """One predictor for each grid point."""
-    counted = weights > 0
-    return _FITTERS[name](z[counted], is_case[counted], weights[counted], points or GRIDS[name], seed % 2**31)
+    """One predictor for each grid point. With no features, it scores everybody alike."""
+    counted, points = weights > 0, points or GRIDS[name]
+    if not z.shape[1]:
+        return [Linear(np.zeros(0), 0.0)] * len(points)
+    return _FITTERS[name](z[counted], is_case[counted], weights[counted], points, seed % 2**31)

@@ -28,14 +28,27 @@ class Problem:
 
 @dataclass(frozen=True)
 class Elimination:
-    """`best_first` orders the features. `decisions[k - 1]` scores the held-out rows with the best k, if tried."""
+    """`best_first` orders the features. `decisions[k - 1]` scores the held-out rows with the best k, if tried.
+
+    `is_tied` marks the features to which the ranker gave no weight, so that their place in the order means nothing.
+    """
 
     best_first: Array
     decisions: Array
+    is_tied: Array
+
+    def best(self, count: int) -> Array:
+        """The columns of the best `count` features, less any that are tied."""
+        leading = self.best_first[:count]
+        return np.sort(leading[~self.is_tied[leading]])
 
     @property
     def ranks(self) -> Array:
-        return np.argsort(self.best_first) + 1
+        """From 1 for the best feature; NaN for a tie."""
+        ranked = self.best_first[~self.is_tied[self.best_first]]
+        ranks = np.full(len(self.best_first), np.nan)
+        ranks[ranked] = np.arange(1, len(ranked) + 1)
+        return ranks
 
 
 def batches(selector: str, n_problems: int, n_cells: int) -> list[range]:
@@ -85,7 +98,8 @@ def _ridge(selector: str, problems: Sequence[Problem], is_case: Array) -> Iterat
         if remaining:
             fits.drop(weakest)
     edges = np.cumsum([len(problem.held_out) for problem in problems])[:-1]
-    return map(Elimination, order, np.split(decisions, edges, axis=1))
+    is_constant = [np.ptp(problem.features[problem.weights > 0], axis=0) == 0 for problem in problems]
+    return map(Elimination, order, np.split(decisions, edges, axis=1), is_constant)
 
 
 def _lasso(problem: Problem, is_case: Array) -> Elimination:
@@ -93,15 +107,19 @@ def _lasso(problem: Problem, is_case: Array) -> Elimination:
     design = np.vstack([problem.features.T, np.ones(n_rows)])
     columns, coefficients = np.arange(n_features + 1), np.zeros(n_features + 1)
     order, decisions = np.empty(n_features, dtype=int), np.empty((n_features, len(problem.held_out)))
+    last_size = np.zeros(n_features)
     while remaining := len(columns) - 1:
         coefficients = fit_lasso(design, is_case, problem.weights, coefficients)
+        sizes = np.abs(coefficients[:-1])
         # Features with a zero coefficient leave with no refit, and then the weakest of the rest.
-        n_leaving = min(remaining, int((coefficients[:-1] == 0).sum()) + 1)
-        leaving = np.argsort(np.abs(coefficients[:-1]), kind="stable")[:n_leaving]
+        n_leaving = min(remaining, int((sizes == 0).sum()) + 1)
+        # Those that reach zero together leave in the order of their last coefficients.
+        leaving = np.lexsort((last_size[columns[:-1]], sizes))[:n_leaving]
+        last_size[columns[:-1][sizes > 0]] = sizes[sizes > 0]
         order[remaining - n_leaving : remaining] = columns[leaving[::-1]]
         decisions[remaining - n_leaving : remaining] = coefficients @ design[:, problem.held_out]
         design, columns, coefficients = (np.delete(part, leaving, axis=0) for part in (design, columns, coefficients))
-    return Elimination(order, decisions)
+    return Elimination(order, decisions, last_size == 0)
 
 
 def _forest(problem: Problem, is_case: Array, seed: int, coarse: bool) -> Elimination:
@@ -114,7 +132,7 @@ def _forest(problem: Problem, is_case: Array, seed: int, coarse: bool) -> Elimin
     importance, is_used = np.zeros((N_TREES, n_features)), np.zeros((N_TREES, n_features), dtype=bool)
     votes = np.zeros((N_TREES, len(problem.held_out)))
     order, decisions = np.empty(n_features, dtype=int), np.full((n_features, len(problem.held_out)), np.nan)
-    stale = np.arange(N_TREES)
+    stale, is_tied = np.arange(N_TREES), np.zeros(n_features, dtype=bool)
     training, testing = features[train].T.copy(), features[problem.held_out]
     while remaining := len(columns):
         if len(stale):
@@ -129,6 +147,7 @@ def _forest(problem: Problem, is_case: Array, seed: int, coarse: bool) -> Elimin
         n_leaving = max(1, remaining // 10) if coarse else 1
         leaving = np.argsort(importance.sum(axis=0)[columns], kind="stable")[:n_leaving]
         order[remaining - n_leaving : remaining] = columns[leaving[::-1]]
+        is_tied[columns[leaving]] = ~is_used[:, columns[leaving]].any(axis=0)
         stale = np.flatnonzero(is_used[:, columns[leaving]].any(axis=1))
         columns = np.delete(columns, leaving)
-    return Elimination(order, decisions)
+    return Elimination(order, decisions, is_tied)

@@ -77,7 +77,8 @@ def _atlas_map(
 
 def _global_sections(report: GroupReport, result: ScopeResult, atlas: pd.DataFrame) -> list[Section]:
     selections, summary = result.final.selections, report.summary
-    own = atlas[atlas["scope"] == GLOBAL].sort_values(["frequency", "rank"], ascending=[False, True])
+    own = atlas[atlas["scope"] == GLOBAL].dropna(subset="rank").astype({"rank": int})
+    own = own.sort_values(["frequency", "rank"], ascending=[False, True])
     top = own.groupby("selector").head(10).sort_values("selector", kind="stable")
     rows = [
         (row.selector, f"{row.hemisphere} {row.region}", f"{row.measure} {row.bound}", row.rank, percent(row.frequency))
@@ -85,7 +86,7 @@ def _global_sections(report: GroupReport, result: ScopeResult, atlas: pd.DataFra
     ]
     text = (
         "Each region is shaded by the share of outer folds in which RFECV kept its most often kept feature. "
-        "RFECV always keeps something, so an atlas is no evidence of a difference unless the model beats chance."
+        "RFECV keeps features even in noise, so an atlas is no evidence of a difference unless the model beats chance."
     )
     maps = [_atlas_map(report, atlas, 0, GLOBAL, selector) for selector in selections]
     table = Table(

@@ -39,7 +39,7 @@ def _best_score(people: Observations, cohort: Cohort, search: Search, selector: 
 
     scaled = Adjustment(search.exponents, search.growth_curve, harmonise=False).fit(people, is_case).transform(people)
     if selector != NO_SELECTION:
-        scaled = RFECV(selector, cv=folds(10), random_state=seed).fit_transform(scaled, is_case)
+        scaled = scaled[:, RFECV(selector, cv=folds(10), random_state=seed).fit(scaled, is_case).support_]
     z, best = Standardiser.of(scaled)(scaled), {}
     for name in search.classifiers:
         scores = []

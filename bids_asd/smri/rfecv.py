@@ -42,7 +42,9 @@ class RFECV(SelectorMixin, BaseEstimator):
     Attributes
     ----------
     support_, ranking_, n_features_, cv_results_
-        As in `sklearn.feature_selection.RFECV`.
+        As in `sklearn.feature_selection.RFECV`, except that a tied feature is never selected.
+    tied_ : boolean array of shape (n_features,)
+        The features to which the ranker gave no weight. Their order in `ranking_` means nothing.
     """
 
     def __init__(
@@ -82,9 +84,13 @@ class RFECV(SelectorMixin, BaseEstimator):
         *paths, final = (path for part in done for path in part)
         scorer = _SCORERS[self.scoring]
         scores = np.array([scorer(is_case[test], path.decisions) for (_, test), path in zip(folds, paths, strict=True)])
-        self.n_features_ = int(np.argmax(scores.sum(axis=0))) + 1
-        self.ranking_ = np.maximum(final.ranks - self.n_features_ + 1, 1)
-        self.support_ = self.ranking_ == 1
+        kept = final.best(int(np.argmax(scores.sum(axis=0))) + 1)
+        self.n_features_ = len(kept)
+        self.support_ = np.isin(np.arange(X.shape[1]), kept)
+        self.tied_ = final.is_tied
+        dropped = final.best_first[~self.support_[final.best_first]]
+        self.ranking_ = np.ones(X.shape[1], dtype=int)
+        self.ranking_[dropped] = 2 + np.arange(len(dropped))
         self.cv_results_ = {
             "mean_test_score": scores.mean(axis=0),
             "std_test_score": scores.std(axis=0),

@@ -9,7 +9,7 @@ from bids_asd.arrays import Array
 from bids_asd.dataset.archive import storable
 from bids_asd.evaluation.calibration import Calibration
 from bids_asd.evaluation.cohort import Cohort
-from bids_asd.evaluation.folds import assign_folds, splits, training_weights
+from bids_asd.evaluation.folds import MIN_FAMILIES_PER_CLASS, assign_folds, splits, training_weights
 from bids_asd.evaluation.intervals import expected_variance
 from bids_asd.evaluation.metrics import auc
 from bids_asd.learning.predictors import Predictor
@@ -18,6 +18,7 @@ from bids_asd.smri.classifiers import GRIDS, Point, fit_classifier
 from bids_asd.smri.elimination import Problem, eliminate
 from bids_asd.smri.growth import GrowthCurve
 from bids_asd.smri.harmonisation import SiteEffect
+from bids_asd.smri.outliers import tame
 
 INNER_FOLDS = 10
 NO_SELECTION = "none"
@@ -52,7 +53,7 @@ class Standardiser:
 @storable
 @dataclass(frozen=True)
 class Selection:
-    """One selector's atlas. `curve[k - 1]` is the inner AUC with k features."""
+    """One selector's atlas. `ranks` is NaN for a tie, and `curve[k - 1]` is the inner AUC with k features."""
 
     ranks: Array
     n_selected: int
@@ -123,6 +124,9 @@ def _choose(areas: Mapping[tuple[str, str], float], cohort: Cohort) -> tuple[str
 
 
 def train_model(people: Observations, cohort: Cohort, search: Search, all_candidates: bool = False) -> Training:
+    people, is_usual = tame(people)
+    if cohort[is_usual].smaller_class() >= MIN_FAMILIES_PER_CLASS:
+        people, cohort = people[is_usual], cohort[is_usual]
     is_case, n_features = cohort.is_case, people.values.shape[1]
     weights = training_weights(cohort)
     judged = cohort if cohort.comparable_sites() else cohort.pooled()
@@ -141,8 +145,8 @@ def train_model(people: Observations, cohort: Cohort, search: Search, all_candid
         # peak does not count in the subset's favour. The last curve has all the folds.
         curves = auc_without_each(judged, decisions, inner)
         counts = np.nanargmax(np.where(np.isnan(curves).all(axis=1, keepdims=True), curves[-1], curves), axis=1) + 1
-        selections[selector] = Selection(paths[-1].ranks, int(counts[-1]), curves[-1])
-        subsets[selector] = [np.sort(path.best_first[:count]) for path, count in zip(paths, counts, strict=True)]
+        subsets[selector] = [path.best(count) for path, count in zip(paths, counts, strict=True)]
+        selections[selector] = Selection(paths[-1].ranks, len(subsets[selector][-1]), curves[-1])
 
     scores = {
         (selector, name): np.empty((len(GRIDS[name]), len(cohort)))
@@ -156,7 +160,8 @@ def train_model(people: Observations, cohort: Cohort, search: Search, all_candid
             predictors = fit_classifier(name, z, is_case, fold.weights, search.seed)
             table[:, fold.held_out] = [predictor(z[fold.held_out]) for predictor in predictors]
     areas = {key: auc(judged, table) for key, table in scores.items()}
-    chosen = _choose({key: float(area.max()) for key, area in areas.items()}, judged)
+    eligible = {key: float(area.max()) for key, area in areas.items() if len(subsets[key[0]][-1])}
+    chosen = _choose(eligible, judged)
 
     standardiser = Standardiser.of(whole.features)
     standard, candidates = standardiser(whole.features), {}

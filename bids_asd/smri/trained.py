@@ -22,6 +22,7 @@ from bids_asd.smri.brains import Brains
 from bids_asd.smri.evaluation import GLOBAL
 from bids_asd.smri.explanation import explain
 from bids_asd.smri.harmonisation import SiteEffect
+from bids_asd.smri.outliers import tame
 from bids_asd.smri.search import BrainModel
 
 MIN_REFERENCE = 20
@@ -133,7 +134,8 @@ def align_sites(model: SmriModel, brains: Brains, reference: pd.DataFrame, sourc
                 f"{source} names {len(rows)} usable controls at {site or 'the new site'}, and aligning a site "
                 f"needs {MIN_REFERENCE}. Add controls, or leave out --site-reference."
             )
-        aligned[site] = model.models[GLOBAL].adjustment.align(controls[rows])
+        tamed, is_usual = tame(controls[rows])
+        aligned[site] = model.models[GLOBAL].adjustment.align(tamed[is_usual])
     return aligned
 
 
