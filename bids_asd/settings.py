@@ -98,6 +98,7 @@ class EyetrackSettings(Settings):
     task: tuple[str, ...] = ()
     stimuli_dir: Path | None = None
     stimulus_placement: str | None = None
+    long_events: str | None = None
     gaze_y_axis: str | None = None
     min_valid: float = 0.8
     motion_threshold: float = 2.0

@@ -1,11 +1,15 @@
 """Gaze files as trackers and converters write them. The truth: 0.5 s at one point, 0.2 s lost, 0.3 s at another."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
+from bids_asd.eyetrack import clock
 from bids_asd.eyetrack.samples import read_samples
 from tests.support import SCREEN, as_text, call, colourful, fixations, one_viewer, write_gif, write_json
 
@@ -80,7 +84,7 @@ CASES = {
     },
     **{
         f"lost as {word!r}": {"samples": samples(lost=word)}
-        for word in ("", ".", "   .", "NaN", "-1.0", "0", "-32768", "1e8")
+        for word in ("", ".", "   .", "NaN", "-1.0", "0", "-32768", "1e8", "-100", "-999")
     },
     "byte-order mark": {"samples": "\ufeff" + CLEAN},
     "CRLF and an empty line": {"samples": CLEAN.replace("\n", "\r\n") + "\r\n"},
@@ -149,6 +153,24 @@ CASES = {
         "samples": CLEAN,
         "events": "\ufeffonset\tduration\tstim_file\t\n0\t1\tstimuli/picture.png\n0\t1\tbeep.wav\n2\t0\tn/a\n\n",
     },
+    "lost in x alone": {"samples": as_text(MS, np.where(LOST, 32767, X), Y)},
+    "one eye at Tobii Studio's code for lost": {
+        "samples": "timestamp\teye1_x\teye1_y\teye2_x\teye2_y\n"
+        + as_text(
+            MS,
+            np.where(LOST, -700, X),
+            np.where(LOST, -400, Y),
+            np.where(MS > 200, -700, X),
+            np.where(MS > 200, -400, Y),
+        )
+    },
+    "events with decimal commas and thousands points": {
+        "samples": samples(x=X * 2, y=Y * 2),
+        "tracker": {"StartTime": 0.25},
+        "screen": {"ScreenResolution": [1400, 800]},
+        "events": "onset\tduration\tstim_file\tstim_left\tstim_top\tstim_width\tstim_height\n"
+        "0,25\t1\tpicture.png\t0\t0\t1.400\t800\n",
+    },
     "events repeated": {"samples": CLEAN, "events": "onset,duration,stim_file\n0,1,picture.png\n0,1,picture.png\n"},
 }
 
@@ -200,6 +222,23 @@ REFUSED = {
         {"samples": CLEAN, "events": "onset\tduration\tstim_file\n0\tn/a\tpicture.png\n"},
         "no duration",
     ),
+    "a width that may be a thousand times larger": (
+        {
+            "samples": CLEAN,
+            "events": "onset\tduration\tstim_file\tstim_left\tstim_top\tstim_width\tstim_height\n"
+            "0\t1\tpicture.png\t0\t0\t1.400\t800\n",
+        },
+        "no thousands separators",
+    ),
+    "all gaze beside the stimulus": (
+        {
+            "samples": CLEAN,
+            "events": "onset\tduration\tstim_file\tstim_left\tstim_top\tstim_width\tstim_height\n"
+            "0\t1\tpicture.png\t200\t100\t70\t40\n",
+        },
+        "sub-01_task-t: none of its 0.8 s of gaze is on the stimulus",
+    ),
+    "all gaze lost": ({"samples": as_text(MS, [-700] * 100, [-400] * 100)}, "sub-01_task-t: no gaze was tracked"),
     "no stim_file": ({"samples": CLEAN, "events": "onset\tduration\t\n\n"}, "stim_file"),
     "absent stimulus": (
         {"samples": CLEAN, "events": "onset\tduration\tstim_file\n0\t1\tother.mp4\n"},
@@ -346,3 +385,32 @@ def test_a_long_recording_may_have_its_first_text_near_the_end(tmp_path, separat
     _, ((across, down),), _ = read_samples(path, {"Columns": ["timestamp", "x_coordinate", "y_coordinate"]})
     np.testing.assert_array_equal(across, [*x[:-2], np.nan, x[-1]])
     assert (down == 7.25).all()
+
+
+CLOCKS = {
+    "steady": lambda true, rng: true,
+    "jittering": lambda true, rng: np.sort(true + rng.normal(0, 0.012, len(true))),
+    "late by chance": lambda true, rng: np.maximum.accumulate(true + rng.exponential(0.01, len(true))),
+    "in bursts": lambda true, rng: np.ceil(true / 0.1 + 1e-9) * 0.1 + true % 0.1 / 1000,
+    "in the ticks of Windows": lambda true, rng: true // 0.015625 * 0.015625,
+}
+
+
+@pytest.mark.parametrize("kind", CLOCKS)
+@given(
+    seed=st.integers(0, 10**6), frequency=st.sampled_from([60, 120, 300, 1200]), drops=st.booleans(), told=st.booleans()
+)
+def test_an_irregular_clock_costs_no_time_and_hides_no_dropped_rows(kind, seed, frequency, drops, told):
+    rng, true = np.random.default_rng(seed), np.arange(12 * frequency) / frequency
+    true = true[true % 4 < 3.6] if drops else true
+    metadata = {"SamplingFrequency": frequency, "timestamp": {"Units": "ms" if told else "n/a"}}
+    stamps = CLOCKS[kind](true, rng)
+    times, period, unit = clock.sample_times(1000 * stamps, len(true), metadata, Path())
+    assert unit == 1e-3 and np.abs(times - true).max() <= np.ptp(stamps - true) + 2 / frequency
+    assert clock.durations(times, period).sum() == pytest.approx(len(true) / frequency, rel=0.02)
+
+
+@pytest.mark.parametrize("mean_step", [10, 14, 30])
+def test_a_tracker_that_delivers_at_random_and_marks_nothing_lost_is_fully_tracked(tmp_path, mean_step):
+    stamps = np.cumsum(np.random.default_rng(0).gamma(2, mean_step / 2, 200))
+    assert fixations(one_viewer(tmp_path / "bids", as_text(stamps, [101] * 200, [61] * 200)))[1] == 1

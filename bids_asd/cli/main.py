@@ -30,7 +30,6 @@ ENVIRONMENT = {
     "NIPYPE_NO_ET": "1",
     "NO_ET": "1",
     "OPENCV_LOG_LEVEL": "SILENT",
-    "OPENCV_FFMPEG_LOGLEVEL": "-8",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",
 }

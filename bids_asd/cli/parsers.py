@@ -257,6 +257,12 @@ def _add_eyetrack(parser: Parser) -> None:
         choices=("fit", "stretch", "native"),
         type=str.lower,
     )
+    add(
+        "--long-events",
+        "What a video did in an event that lasts longer than it: ended early, played slowly, or repeated.",
+        choices=("ended", "slowed", "looped"),
+        type=str.lower,
+    )
     add("--gaze-y-axis", "Which way y grows, when ScreenOrigin is the centre.", choices=("up", "down"), type=str.lower)
     add("--min-valid", "The share of stimulus time that must be tracked.", type=Number(float, 0, 1), metavar="SHARE")
     add(

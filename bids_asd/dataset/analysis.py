@@ -50,6 +50,14 @@ class Outputs:
         folders = [part for part in stem.split("_") if part.startswith(("sub-", "ses-"))]
         return self.root.joinpath(*folders, datatype, f"{stem}_desc-{desc}{self.label}_{suffix}.tsv")
 
+    def remove_results(self, person: str, desc: str) -> None:
+        """Remove a person's report, prediction and tables called `desc`, which this analysis gave them."""
+        tables = (self.root / person).glob(f"**/{person}_*desc-{desc}{self.label}_*")
+        own = [path for path in tables if path.suffix in (".tsv", ".json")]
+        # The prediction goes last, since it is how the analysis's label is found.
+        for path in (*own, self.report(person), self.prediction(person)):
+            path.unlink(missing_ok=True)
+
     def _labelled(self, person: str) -> str:
         return f"{person}_desc-{self.label}" if self.label else person
 

@@ -82,16 +82,22 @@ def _cell(value: Any) -> str:
     return f"{value:.10g}"
 
 
-def write_table(
-    path: Path, columns: Mapping[str, Any], descriptions: Mapping[str, str], extra: Mapping[str, Any] | None = None
-) -> None:
-    """Write the described columns, in the order of `descriptions`, and then the sidecar."""
+def table_text(columns: Mapping[str, Any], descriptions: Mapping[str, str]) -> str:
+    """The described columns as TSV, in the order of `descriptions`."""
     names = [name for name in descriptions if name in columns]
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerow(names)
     writer.writerows(zip(*(_cells(columns[name]) for name in names), strict=True))
-    write(path, text.getvalue())
+    return text.getvalue()
+
+
+def write_table(
+    path: Path, columns: Mapping[str, Any], descriptions: Mapping[str, str], extra: Mapping[str, Any] | None = None
+) -> None:
+    """Write the described columns, and then the sidecar with any `extra` fields."""
+    write(path, table_text(columns, descriptions))
+    names = [name for name in descriptions if name in columns]
     sidecar: dict[str, Any] = {name: {"Description": descriptions[name]} for name in names}
     if extra:
         sidecar |= {**extra, "TableSHA256": file_digest(path)}

@@ -71,20 +71,31 @@ class Table:
     def numbers(self, column: int, cells: Sequence[str] | None = None, remedy: str = "Correct it") -> Array:
         """A column as floats, NaN where missing. `cells` stands in for its text."""
         cells = self.text(column) if cells is None else cells
+        points_group_thousands = self._points_group_thousands(cells)
         try:
-            if self.separator == ";" and self._decimal_mark == ",":
+            if points_group_thousands:
                 raise ValueError
             values = np.array(cells, dtype=float)
         except ValueError:
-            values = np.array([self._number(cell, column, remedy) for cell in cells], dtype=float)
+            values = np.array([self._number(cell, column, remedy, points_group_thousands) for cell in cells], float)
         values[~np.isfinite(values) | (values == -9999) | (values == -999)] = np.nan
         return values
 
-    def _number(self, cell: str, column: int, remedy: str) -> float:
+    def _points_group_thousands(self, cells: Sequence[str]) -> bool:
+        """Whether 1.920 in this column is 1,920: the table has decimal commas, and the column no decimal point."""
+        if not self._has_commas or self._decimal_mark != ",":
+            return False
+        return not any(_FRACTION["."].fullmatch(cell) and not _GROUPED["."].fullmatch(cell) for cell in cells)
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any("," in "".join(row) for row in self.rows)
+
+    def _number(self, cell: str, column: int, remedy: str, points_group_thousands: bool) -> float:
         if is_missing(cell):
             return np.nan
         text = cell.replace("\N{MINUS SIGN}", "-")
-        decimal = self._decimal_mark if "," in text or self.separator == ";" else "."
+        decimal = self._decimal_mark if "," in text or points_group_thousands else "."
         if decimal is None:
             raise DataError(
                 f"{self.path}: {cell!r} in column {self.header[column]} could have a decimal comma or a "

@@ -15,8 +15,14 @@ _SECONDS = {
     **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "microsecond", "microseconds"), 1e-6),
     **dict.fromkeys(("ns", "nanosecond", "nanoseconds"), 1e-9),
 }
-# A longer step between samples, in sampling periods, is a pause or a loss.
-PAUSE = 1.75
+# A step between samples is no pause if it is within this many sampling periods, or shorter than a blink.
+PAUSE, SHORTEST_PAUSE_SECONDS = 1.75, 0.1
+# An irregular clock is allowed this many times the spread of its short steps, up to so many seconds.
+IRREGULARITY, LONGEST_STEP_SECONDS = 12, 0.5
+# Samples that are stamped closer together than this many periods arrived in one burst.
+BURST = 0.25
+# No tracker samples faster than this, so a shorter typical step lies inside a burst.
+SHORTEST_PERIOD = 2e-4
 
 
 def number(value: Any) -> float | None:
@@ -34,25 +40,43 @@ def units_of(metadata: Mapping[str, Any], column: str) -> str:
     return str(entry.get("Units") or "").strip().casefold() if isinstance(entry, dict) else ""
 
 
-def _typical_step(stamps: Array) -> float:
-    """The mean step outside pauses. Rounded timestamps, which repeat or alternate, make the median wrong."""
-    steps = np.diff(stamps[:20_000])
+def _typical_steps(stamps: Array) -> tuple[float, float]:
+    """The step between samples, measured in two ways. The true period lies between them.
+
+    The short one is the mean outside pauses, which jitter and bursts make too small. The long one is taken over
+    hundreds of samples, which dropped rows make too large.
+    """
+    stamps = stamps[:20_000]
+    steps = np.diff(stamps)
     if not (steps > 0).any():
-        return np.nan
-    return float(steps[steps <= 2.01 * np.median(steps[steps > 0])].mean())
+        return np.nan, np.nan
+    short = float(steps[steps <= 2.01 * np.median(steps[steps > 0])].mean())
+    lag = min(len(steps), max(256, len(steps) // 20))
+    return short, max(short, float(np.median(stamps[lag:] - stamps[:-lag])) / lag)
 
 
-def _unit(step: float, frequency: float | None, declared: float | None, path: Path) -> float:
-    if frequency and step > 0:
-        for unit in (declared or 1.0, 1.0, 1e-3, 1e-6, 1e-9):
-            if abs(np.log(step * unit * frequency)) < np.log(4 if unit == declared else 1.3):
-                return unit
+def _unit(short: float, long: float, frequency: float | None, declared: float | None, path: Path) -> float:
+    if frequency and short > 0:
+        # Only a clock that fits in no simpler way is taken to have both bursts and pauses.
+        for low, high in ((long, long), (short, short), (max(short, long / 4), long)):
+            for unit in (declared or 1.0, 1.0, 1e-3, 1e-6, 1e-9):
+                tolerance = 4 if unit == declared else 1.3
+                if low / tolerance < 1 / (unit * frequency) < high * tolerance:
+                    return unit
     elif declared:
         return declared
     raise DataError(
-        f"{path}: timestamps that advance by {step:g} do not fit a SamplingFrequency of {frequency} in seconds, "
+        f"{path}: timestamps that advance by {short:g} do not fit a SamplingFrequency of {frequency} in seconds, "
         "milliseconds or microseconds. Correct SamplingFrequency, or the timestamp's Units, in the sidecar."
     )
+
+
+def _period(short: float, long: float, frequency: float | None) -> float:
+    """The sampling period, from the `_typical_steps` in seconds: the stated one if the clock bears it out."""
+    slack = 1.02 if long < 1.02 * short else 1.1
+    if frequency and short / 1.02 < 1 / frequency < long * slack:
+        return 1 / frequency
+    return short if short > SHORTEST_PERIOD else long
 
 
 def sample_times(stamps: Array | None, n: int, metadata: Mapping[str, Any], path: Path) -> tuple[Array, float, float]:
@@ -64,26 +88,36 @@ def sample_times(stamps: Array | None, n: int, metadata: Mapping[str, Any], path
         if frequency is None:
             raise DataError(f"{path} has neither timestamps nor a SamplingFrequency. Add it to the sidecar.")
         return np.arange(n) / frequency, 1 / frequency, 1.0
-    step = _typical_step(stamps)
-    unit = _unit(step, frequency, _SECONDS.get(units_of(metadata, "timestamp")), path)
-    if not step > 0:
+    short, long = _typical_steps(stamps)
+    unit = _unit(short, long, frequency, _SECONDS.get(units_of(metadata, "timestamp")), path)
+    if not short > 0:
         raise DataError(f"{path}: the timestamps do not advance. Convert the recording again.")
-    period = 1 / frequency if frequency and abs(step * unit * frequency - 1) < 0.02 else step * unit
-    times = (stamps - stamps[0]) * unit
-    is_new = np.append(True, stamps[1:] > stamps[:-1])
-    if not is_new.all():
-        # At 2,000 Hz a millisecond clock gives each time twice.
-        starts = np.flatnonzero(is_new)
-        counts = np.diff(starts, append=n)
-        spacing = np.minimum(period, np.diff(times[starts], append=np.inf) / counts)
-        times += (np.arange(n) - np.repeat(starts, counts)) * np.repeat(spacing, counts)
-    return times, period, unit
+    period = _period(short * unit, long * unit, frequency)
+    return _spread_bursts((stamps - stamps[0]) * unit, period), period, unit
+
+
+def _spread_bursts(times: Array, period: float) -> Array:
+    """Space out samples that were stamped together, as on arrival, or by a clock coarser than the sampling."""
+    is_first = np.append(True, np.diff(times) > BURST * period)
+    if is_first.all():
+        return times
+    starts = np.flatnonzero(is_first)
+    counts = np.diff(starts, append=len(times))
+    spacing = np.minimum(period, np.diff(times[starts], append=np.inf) / counts)
+    place_in_burst = np.arange(len(times)) - np.repeat(starts, counts)
+    return np.repeat(times[starts], counts) + place_in_burst * np.repeat(spacing, counts)
 
 
 def durations(times: Array, period: float) -> Array:
-    """How long each sample stands for: until the next, but one period before a pause."""
+    """How long each sample stands for: until the next, but one period before a pause.
+
+    An irregular clock makes short steps as well as long ones, and dropped rows make only long ones. So the short
+    steps tell how long a step can be with no gaze lost.
+    """
     steps = np.diff(times, append=np.inf)
-    steps[steps > PAUSE * period] = period
+    short, usual = np.percentile(steps[:-1][:20_000], [10, 50]) if len(times) > 1 else (period, period)
+    by_chance = min(usual + IRREGULARITY * (usual - short), LONGEST_STEP_SECONDS)
+    steps[steps > max(PAUSE * period, SHORTEST_PAUSE_SECONDS + 1e-6, by_chance)] = period
     return steps
 
 

@@ -14,10 +14,11 @@ FACE_THRESHOLD = 0.6
 DETECTION_PIXELS = 480 * 270
 
 
-def detection_image(picture: Array) -> Array:
-    """The picture in its own proportions, which the grid does not keep."""
-    scale = (DETECTION_PIXELS / (picture.shape[0] * picture.shape[1])) ** 0.5
-    return shrink(picture, max(32, round(picture.shape[1] * scale)), max(32, round(picture.shape[0] * scale)))
+def detection_image(picture: Array, pixel_aspect: float = 1.0) -> Array:
+    """The picture in the proportions in which it was shown, which the grid does not keep."""
+    height, width = picture.shape[0], picture.shape[1] * pixel_aspect
+    scale = (DETECTION_PIXELS / (height * width)) ** 0.5
+    return shrink(picture, max(32, round(width * scale)), max(32, round(height * scale)))
 
 
 class Detectors(threading.local):

@@ -11,9 +11,15 @@ from bids_asd.dataset.tables import canonical, is_missing, read_table
 from bids_asd.errors import AmbiguityError, DataError, listing
 
 PLACEMENT_COLUMNS = ("stim_left", "stim_top", "stim_width", "stim_height")
-VIDEO_TYPES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ogv", ".flv", ".gif")
+VIDEO_TYPES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ogv", ".flv", ".gif"),
+    *(".dv", ".ts", ".mts", ".m2ts"),
+)
 IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _SOUND_AND_TEXT = (".wav", ".mp3", ".flac", ".ogg", ".m4a", ".aac", ".aif", ".aiff", ".txt")
+SMALLEST_BOX = 8
+# An event may outlast its video by this many seconds and this share, as a player's start and stop take time.
+OVERRUN_SECONDS, OVERRUN_SHARE = 0.5, 0.01
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,11 @@ def read_presentations(path: Path, stimuli_dir: Path) -> list[Presentation]:
         if np.isnan(onset) or duration < 0:
             raise DataError(f"{path}: {name} needs an onset, and a duration that is not negative. Correct the row.")
         placed = not np.isnan(box).all()
-        if placed and (np.isnan(box).any() or box[2:].min() <= 0):
-            raise DataError(f"{path}: {name} needs all of {listing(PLACEMENT_COLUMNS)}, with a positive size.")
+        if placed and (np.isnan(box).any() or box[2:].min() < SMALLEST_BOX):
+            raise DataError(
+                f"{path}: {name} has {listing(box)} for {listing(PLACEMENT_COLUMNS)}. Give all four, in pixels, "
+                "with no thousands separators."
+            )
         event = Presentation(_confined(name, stimuli_dir, path), onset, duration or np.nan, box if placed else None)
         presentations[event.stim_file, onset, box.tobytes()] = event
     return list(presentations.values())
@@ -66,14 +75,34 @@ def _confined(name: str, stimuli_dir: Path, source: Path) -> str:
 
 
 def place(presentation: Presentation, size: Array, resolution: Array, placement: str | None) -> Array:
-    """Left, top, width and height of the stimulus, in screen pixels."""
+    """Left, top, width and height in screen pixels, of a stimulus that a player shows at `size`."""
     if presentation.box is not None:
         return presentation.box
-    if placement is None and (size != resolution).any():
+    if placement is None and not np.allclose(size, resolution, rtol=0, atol=1):
         raise AmbiguityError(
-            f"{presentation.stim_file} is {size[0]} x {size[1]} and the screen {resolution[0]:.0f} x "
+            f"{presentation.stim_file} is {size[0]:.0f} x {size[1]:.0f} and the screen {resolution[0]:.0f} x "
             f"{resolution[1]:.0f}, and BIDS does not say where it was drawn. Use --stimulus-placement fit, stretch "
             f"or native, or add {listing(PLACEMENT_COLUMNS)} to events.tsv."
         )
     drawn = {"fit": size * (resolution / size).min(), "native": size}.get(placement or "", resolution)
     return np.append((resolution - drawn) / 2, drawn)
+
+
+def playing(
+    presentation: Presentation, picture_end: float, seconds: float, long_events: str | None
+) -> tuple[float, float]:
+    """How long the stimulus was on the screen, and its speed. Its file lasts `seconds`, sound included."""
+    duration = presentation.duration
+    is_long = duration > seconds * (1 + OVERRUN_SHARE) + OVERRUN_SECONDS
+    if is_long and long_events is None:
+        raise AmbiguityError(
+            f"An event shows {presentation.stim_file} for longer than the {seconds:.1f} s that it lasts, so it is not "
+            "known which frame was seen when. If it ended early, use --long-events ended; if it played slowly, "
+            "--long-events slowed; if it repeated, --long-events looped. Otherwise correct the duration in events.tsv, "
+            "or check that the file is whole."
+        )
+    if duration > seconds and long_events == "slowed":
+        return duration * picture_end / seconds, seconds / duration
+    if duration > seconds and long_events == "looped":
+        return duration, 1.0
+    return float(np.fmin(duration, picture_end)), 1.0

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from bids_asd.arrays import Array
-from bids_asd.eyetrack.clock import durations
 from bids_asd.eyetrack.gaze import Gaze
 from bids_asd.eyetrack.timeline import Timeline
 from bids_asd.eyetrack.video import GRID
@@ -34,17 +33,26 @@ class FixationMap:
         return cls.of(*(np.concatenate([vars(one)[name] for one in maps]) for name in vars(maps[0])))
 
 
-def map_gaze(gaze: Gaze, onset: float, length: float, box: Array, timeline: Timeline) -> tuple[FixationMap, float]:
-    """The map of one presentation, drawn in `box`, and its seconds of valid gaze, on the stimulus or not."""
+def map_gaze(
+    gaze: Gaze, onset: float, length: float, box: Array, timeline: Timeline, speed: float = 1.0
+) -> tuple[FixationMap, float]:
+    """The map of one presentation, drawn in `box`, and its seconds of valid gaze, on the stimulus or not.
+
+    A video that is shown for longer than it lasts at this `speed` repeats.
+    """
     # A sample taken just as a frame appears belongs to it, whatever the rounding.
     start, end = np.searchsorted(gaze.time, np.array([onset, onset + length]) - 1e-6)
     time = gaze.time[start:end] - onset
-    seconds = np.minimum(durations(time, gaze.period), length - time)
+    seconds = np.minimum(gaze.durations[start:end], length - time)
+    played = (time + 2e-6) * speed
+    if length * speed > timeline.seconds + 1e-6:
+        played %= timeline.seconds
     position = gaze.position[:, start:end].T
     in_stimulus = (position - box[:2]) / box[2:] * timeline.size
     cells = np.floor((in_stimulus - timeline.picture[:2]) / timeline.picture[2:] * GRID[::-1] + 1e-9)
     kept = ((cells >= 0) & (cells < GRID[::-1])).all(axis=1)
-    frame = np.searchsorted(timeline.edges[:-1], time[kept] + 2e-6, side="right") - 1
+    kept &= (played >= timeline.edges[0]) & (played < timeline.edges[-1] + 1e-5)
+    frame = np.searchsorted(timeline.edges[:-1], played[kept], side="right") - 1
     col, row = cells[kept].T.astype(int)
     tracked = min(length, float(seconds[~np.isnan(position[:, 0])].sum()))
     return FixationMap.of(frame, row, col, seconds[kept]), tracked

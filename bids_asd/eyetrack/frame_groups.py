@@ -62,6 +62,6 @@ def frame_groups(
         if shift is not None:
             group.speeds.append(shift / np.float32(max(edges[index] - edges[index - 1], 1e-3)))
         if detect and edges[index] - edges[group.first] >= len(group.for_detectors) * SECONDS_BETWEEN_DETECTIONS:
-            group.for_detectors.append(detection_image(picture))
+            group.for_detectors.append(detection_image(picture, timeline.pixel_aspect))
     if group:
         yield group

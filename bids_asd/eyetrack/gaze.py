@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ class Gaze:
     time: Array
     position: Array
     period: float
+
+    @cached_property
+    def durations(self) -> Array:
+        """The seconds that each sample stands for."""
+        return clock.durations(self.time, self.period)
 
 
 def _mean_of_eyes(positions: Sequence[Array]) -> Array:

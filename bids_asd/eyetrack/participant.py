@@ -5,6 +5,7 @@ from functools import partial
 from bids_asd.dataset.analysis import Outputs
 from bids_asd.dataset.derivatives import prepare_output
 from bids_asd.dataset.layout import Dataset
+from bids_asd.dataset.measurements import needs_writing
 from bids_asd.dataset.model_store import load_model
 from bids_asd.dataset.roster import select_labels
 from bids_asd.errors import Problems, listing
@@ -28,7 +29,7 @@ def _map(settings: EyetrackSettings, dataset: Dataset, workers: Workers) -> None
     pages = {
         person: partial(write_page, outputs.report(person), person, own, mapped.timelines, settings.min_valid)
         for person, own in runs.items()
-        if any(run.is_new for run in own) or not outputs.report(person).exists()
+        if needs_writing(outputs.report(person), [run.path for run in own])
     }
     workers.run("Writing reports", pages)
     problems = Problems(failures.values())
@@ -49,5 +50,8 @@ def _predict(settings: EyetrackSettings, dataset: Dataset, workers: Workers) -> 
     study = read_study(settings, dataset, saved.content, workers)
     predictions, viewing, at_points = apply_model(saved.content, study, workers)
     writer = saved.writer(Outputs.of(settings))
+    for person in study.roster.considered.index:
+        if writer.outputs.prediction(person).exists():
+            writer.outputs.remove_results(person, "votes")
     workers.run("Writing votes", personal_files(writer, study, predictions, (viewing, at_points)))
     study.roster.require_predictions(settings)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,23 +11,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bids_asd.arrays import Array
 from bids_asd.dataset.analysis import Outputs
-from bids_asd.dataset.derivatives import stored_sidecar, write_table
+from bids_asd.dataset.derivatives import stored_sidecar
 from bids_asd.dataset.fingerprints import code_digest, file_stamp, fingerprint
 from bids_asd.dataset.layout import Dataset, entities_of, label_problem, suffix_of
-from bids_asd.errors import AppError, DataError, MissingInputError, NothingSelectedError
-from bids_asd.eyetrack.events import Presentation, place, read_presentations
+from bids_asd.dataset.measurements import Measurements
+from bids_asd.errors import AppError, DataError, MissingInputError, NothingSelectedError, listing
+from bids_asd.eyetrack.events import Presentation, place, playing, read_presentations
 from bids_asd.eyetrack.fixation_maps import FixationMap, map_gaze
 from bids_asd.eyetrack.gaze import read_gaze
 from bids_asd.eyetrack.samples import eye_columns
 from bids_asd.eyetrack.screen import Screen, read_screen
 from bids_asd.eyetrack.timeline import Timeline, timeline_of
 from bids_asd.parallel import Workers
+from bids_asd.progress import log
 from bids_asd.settings import EyetrackSettings
 
 FORMAT_VERSION = 1
 # With less of the valid gaze than this on the screen, the units or the origin are wrong.
 MIN_ON_SCREEN = 0.35
+# Nobody is tracked for this many seconds without one sample on the stimulus, unless it is misplaced.
+LONGEST_MISS = 3.0
 _COLUMNS = {
     "stim_file": "The stimulus, relative to the stimuli folder",
     "frame": "Frame, from 0",
@@ -52,7 +57,6 @@ class Run:
     stem: str
     path: Path
     sidecar: dict[str, Any]
-    is_new: bool
 
     def maps(self) -> dict[str, FixationMap]:
         table = pd.read_csv(self.path, sep="\t", dtype={"stim_file": "category"}, keep_default_na=False)
@@ -81,9 +85,12 @@ def stimuli_dir(settings: EyetrackSettings) -> Path:
     return settings.stimuli_dir or settings.bids_dir / "stimuli"
 
 
+def _is_filtered(settings: EyetrackSettings) -> bool:
+    return bool(settings.task or settings.session_label or settings.bids_filter_file)
+
+
 def nothing_found(settings: EyetrackSettings, whose: str) -> NothingSelectedError | MissingInputError:
-    filtered = settings.task or settings.session_label or settings.bids_filter_file
-    return (NothingSelectedError if filtered else MissingInputError)(
+    return (NothingSelectedError if _is_filtered(settings) else MissingInputError)(
         f"No eye-tracking recording (*_physio.tsv.gz with PhysioType eyetrack) was found for {whose} in "
         f"{settings.bids_dir}. Check the dataset, and any --task, --session-label or filter."
     )
@@ -136,9 +143,12 @@ def _map_recording(
 ) -> tuple[float, float, str | None]:
     """Add to `maps`, and return the seconds presented and tracked, and a digest of the gaze."""
     shown, screen, source = recording.presentations, recording.screen, next(iter(recording.files))
-    boxes = [place(one, timelines[one.stim_file].size, screen.resolution, settings.stimulus_placement) for one in shown]
-    onsets = np.array([one.onset for one in shown])
-    lengths = np.fmin([one.duration for one in shown], [timelines[one.stim_file].edges[-1] for one in shown])
+    own = [timelines[one.stim_file] for one in shown]
+    boxes, plays = [], []
+    for one, timeline in zip(shown, own, strict=True):
+        boxes.append(place(one, timeline.shown_size, screen.resolution, settings.stimulus_placement))
+        plays.append(playing(one, timeline.edges[-1], timeline.seconds, settings.long_events))
+    onsets, lengths = np.array([one.onset for one in shown]), np.array([length for length, _ in plays])
     if np.isinf(lengths).any():
         raise DataError(f"{recording.events}: a still image has no duration. Give how long it was shown, in seconds.")
     gaze = read_gaze(recording.files, screen, onsets, settings.gaze_y_axis)
@@ -158,8 +168,8 @@ def _map_recording(
             "and ScreenResolution."
         )
     tracked = 0.0
-    for one, length, box in zip(shown, lengths, boxes, strict=True):
-        fixations, seconds = map_gaze(gaze, one.onset, length, box, timelines[one.stim_file])
+    for one, timeline, box, (length, speed) in zip(shown, own, boxes, plays, strict=True):
+        fixations, seconds = map_gaze(gaze, one.onset, length, box, timeline, speed)
         maps[one.stim_file].append(fixations)
         tracked += seconds
     return float(lengths.sum()), tracked, fingerprint(np.round(valid, 3)) if valid.size else None
@@ -169,7 +179,10 @@ def _stimuli_of(recordings: Iterable[Recording]) -> list[str]:
     return sorted({one.stim_file for recording in recordings for one in recording.presentations})
 
 
-def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording], known: dict[str, Timeline]) -> Run:
+def _map_run(
+    settings: EyetrackSettings, stem: str, recordings: list[Recording], known: dict[str, Timeline]
+) -> tuple[Run, dict[str, Array] | None]:
+    """A run, and the columns of its table unless the stored one is current."""
     names = _stimuli_of(recordings)
     timelines = {name: known[name] for name in names}
     inputs = [
@@ -177,10 +190,12 @@ def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording
         for one in recordings
     ]
     digests = [timeline.digest for timeline in timelines.values()]
-    key = fingerprint(code_digest(), inputs, digests, settings.stimulus_placement, settings.gaze_y_axis)
+    key = fingerprint(
+        code_digest(), inputs, digests, settings.stimulus_placement, settings.long_events, settings.gaze_y_axis
+    )
     path = Outputs(settings.output_dir, "").table(stem, "beh", "fixmap", "beh")
     if (sidecar := stored_sidecar(path)).get("Fingerprint") == key:
-        return Run(stem, path, sidecar, is_new=False)
+        return Run(stem, path, sidecar), None
     parts: dict[str, list[FixationMap]] = {name: [] for name in names}
     presented, tracked, gaze = zip(
         *(_map_recording(one, timelines, settings, parts) for one in recordings), strict=True
@@ -201,14 +216,54 @@ def _store_run(settings: EyetrackSettings, stem: str, recordings: list[Recording
         "FormatVersion": FORMAT_VERSION,
         "Fingerprint": key,
     }
-    write_table(path, columns, _COLUMNS, sidecar)
-    return Run(stem, path, sidecar, is_new=True)
+    return Run(stem, path, sidecar), columns
+
+
+def _without_blanks(runs: dict[str, list[Recording]], timelines: dict[str, Timeline]) -> dict[str, list[Recording]]:
+    """Blank screens are shown between trials, and have nothing to look at."""
+    kept = defaultdict(list)
+    for stem, recordings in runs.items():
+        for recording in recordings:
+            if shown := [one for one in recording.presentations if not timelines[one.stim_file].is_blank]:
+                kept[stem].append(replace(recording, presentations=shown))
+    if not kept:
+        raise DataError(
+            f"{next(iter(runs))} shows only {listing(_stimuli_of(chain(*runs.values())))}, which came out blank. "
+            "Check it in a player, and convert it to MP4 or to an 8-bit PNG."
+        )
+    return kept
+
+
+def _require_gaze_on_stimuli(runs: Sequence[Run]) -> None:
+    empty = [run for run in runs if not run.sidecar["OnStimulusSeconds"]]
+    for run in empty:
+        tracked = run.sidecar["TrackedSeconds"]
+        if tracked > LONGEST_MISS or (tracked and len(empty) == len(runs)):
+            raise DataError(
+                f"{run.stem}: none of its {tracked:.1f} s of gaze is on the stimulus. Check the stimulus's placement, "
+                "ScreenOrigin and the coordinates' Units."
+            )
+    if len(empty) == len(runs):
+        raise DataError(
+            f"{runs[0].stem}: no gaze was tracked while a stimulus was shown. Check the onsets and StartTime."
+        )
 
 
 def _store_person(
     settings: EyetrackSettings, runs: dict[str, list[Recording]], timelines: dict[str, Timeline]
 ) -> list[Run]:
-    return [_store_run(settings, stem, recordings, timelines) for stem, recordings in runs.items()]
+    mapped = [_map_run(settings, stem, own, timelines) for stem, own in _without_blanks(runs, timelines).items()]
+    stored, measurements = [run for run, _ in mapped], Measurements(settings.output_dir, "votes")
+    _require_gaze_on_stimuli(stored)
+    for run, columns in mapped:
+        if columns is not None:
+            measurements.store(run.path, columns, _COLUMNS, run.sidecar)
+    if not _is_filtered(settings):
+        folder = settings.output_dir / stored[0].stem.partition("_")[0]
+        for path in set(folder.glob("**/*_desc-fixmap_beh.tsv")) - {run.path for run in stored}:
+            log.info("Removing %s, whose recording is no longer in the dataset", path.name)
+            measurements.remove(path)
+    return stored
 
 
 def map_people(dataset: Dataset, settings: EyetrackSettings, labels: Sequence[str], workers: Workers) -> Mapped:
@@ -234,6 +289,8 @@ def map_people(dataset: Dataset, settings: EyetrackSettings, labels: Sequence[st
         "", {name: partial(timeline_of, stimuli_dir(settings) / name, settings.work, scanners) for name in names}
     )
     failures |= {person: unreadable[name] for person, own in seen.items() for name in own if name in unreadable}
+    if blank := [name for name, timeline in timelines.items() if timeline.is_blank]:
+        log.warning("These stimuli are blank, and gaze on them is passed over: %s", listing(blank))
     tasks = {
         person: partial(_store_person, settings, runs, timelines)
         for person, runs in recorded.items()

@@ -81,13 +81,21 @@ def mark_lost(position: Array, screen: Screen) -> None:
     """Set both coordinates to NaN where one is missing, or where the pair is a tracker's code for no gaze."""
     x, y = position
     lost = ~np.isfinite(x + y)
+    # No screen reaches so far, in any unit.
+    farthest = max(9999, 2 * screen.resolution.max())
+    lost |= (np.abs(position) >= farthest).any(axis=0)
+    # Tobii Studio scales its code of -1 to the screen. The last pixel's index may stand for the size.
+    negative = np.flatnonzero(x < -1)
+    lost[negative[(np.abs(position[:, negative].T + screen.resolution) <= 1).all(axis=1)]] = True
     same = np.flatnonzero(x == y)
-    lost[same[np.abs(x[same]) >= 9999]] = True
+    is_central = screen.origin is not None and (screen.origin == 0.5).all()
+    # Codes such as -100 and -999, which lie off a screen whose origin is a corner.
+    lost[same[(x[same] < (-screen.resolution.max() / 2 if is_central else -1)) & (x[same] % 1 == 0)]] = True
     for code in (0, -1):
         if len(rows := same[x[same] == code]):
             # Around a central origin the pair is also a real place, but real gaze never keeps so still.
             repeats = (np.diff(position) == 0).all(axis=0)
-            is_real = screen.origin is not None and (screen.origin == 0.5).all() and len(rows) < len(x)
+            is_real = is_central and len(rows) < len(x)
             stillness = np.delete(repeats, rows[rows < len(repeats)]).mean() if len(rows) < len(repeats) else 0
             if not is_real or (np.diff(rows) == 1).sum() / len(rows) > 0.5 + stillness / 2:
                 lost[rows] = True

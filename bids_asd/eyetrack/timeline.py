@@ -13,28 +13,41 @@ from bids_asd.dataset import archive
 from bids_asd.dataset.files import lock_for
 from bids_asd.dataset.fingerprints import code_digest, file_digest, fingerprint
 from bids_asd.errors import DataError
-from bids_asd.eyetrack.video import GRID, frames, shrink
+from bids_asd.eyetrack.video import GRID, frames, playback_of, shrink
 from bids_asd.parallel import SERIAL, Workers
 
 # The brightest that compression makes black, of 255, on average along a line.
 BLACK = 24
 MIN_CUT_CHANGE = 8.0
 N_STILLS = 6
+# A frame whose colours vary by less than this, of 255, shows nothing.
+FAINTEST = 4
+# A picture that starts sooner than this after the sound does so only through the encoders' delays.
+CODEC_DELAY = 0.1
 
 
 @archive.storable
 @dataclass(frozen=True)
 class Timeline:
-    """`edges` has each frame's start and the last one's end, infinite for a still image. `size` is width and
-    height, and `picture` the left, top, width and height inside the border. `cuts` are first frames of shots.
-    `stills` are a few frames, on the grid, for reports."""
+    """`edges` has each frame's start and the last one's end, in seconds of play, infinite for a still image.
+    `seconds` is how long the file plays, sound included. `size` is the stored width and height, and `picture` the
+    left, top, width and height inside the border. `cuts` are first frames of shots. `stills` are a few frames, on
+    the grid, for reports."""
 
     digest: str
     edges: Array
+    seconds: float
     size: Array
+    pixel_aspect: float
     picture: Array
+    is_blank: bool
     cuts: Array
     stills: dict[int, Array]
+
+    @property
+    def shown_size(self) -> Array:
+        """The width and height in square pixels."""
+        return self.size * [self.pixel_aspect, 1]
 
     @property
     def n_frames(self) -> int:
@@ -69,18 +82,25 @@ def find_cuts(changes: Array) -> Array:
 
 
 def frame_edges(times: Array, path: Path) -> Array:
+    """Each frame's start and the last one's end, from times that may have gaps (NaN)."""
     if len(times) == 1:
         return np.array([0, np.inf])
-    steps = np.diff(times)
-    # Some containers give no time for the last frames that a decoder holds back.
-    n_timed = int(np.argmax(times)) + 1
-    if n_timed < max(2, len(times) - 16) or (steps[: n_timed - 1] < 0).any():
+    timed = np.flatnonzero(~np.isnan(times))
+    # AVI gives frames their times in the order in which they are stored, which is not quite that of showing.
+    known = np.sort(times[timed])
+    if len(timed) < 2 or known[0] == known[-1] or np.abs(known - times[timed]).max() > 1:
         raise DataError(f"{path} has frames whose timestamps are missing or out of order. Convert it to MP4.")
-    tail = times[n_timed - 1] + np.median(steps[: n_timed - 1]) * np.arange(1, len(times) - n_timed + 2)
-    return np.append(times[:n_timed], tail) - times[0]
+    step, numbers = np.median(np.diff(known) / np.diff(timed)), np.arange(len(times) + 1)
+    edges = np.interp(numbers, timed, known) + step * (numbers - np.clip(numbers, timed[0], timed[-1]))
+    return edges - edges[0] if edges[0] < CODEC_DELAY else edges
+
+
+def _is_blank(frame: Array) -> bool:
+    return all(np.ptp(channel) < FAINTEST for channel in cv2.split(frame))
 
 
 def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> Timeline:
+    playback = playback_of(path)
     decoded, lock = frames(path), threading.Lock()
     first = next(decoded)
     brightest = first[1].copy()
@@ -94,11 +114,12 @@ def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> Timeline:
         return time, frame, shrink(frame, 60, 33)
 
     times: list[float] = []
-    changes, stills, stride = [], {}, 1
+    changes, stills, stride, is_blank = [], {}, 1, True
     for index, (time, frame, thumbnail) in enumerate(workers.stream(look_at, chain([first], decoded))):
         if not index:
             earlier = thumbnail
         times.append(time)
+        is_blank = is_blank and _is_blank(frame)
         changes.append(cv2.absdiff(thumbnail, earlier).mean())
         earlier = thumbnail
         if index % stride == 0:
@@ -107,7 +128,9 @@ def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> Timeline:
                 stride *= 2
                 stills = {number: still for number, still in stills.items() if number % stride == 0}
     size, edges = np.array(brightest.shape[1::-1]), frame_edges(np.array(times), path)
-    timeline = Timeline(digest, edges, size, find_picture(brightest.max(axis=2)), find_cuts(np.array(changes)), {})
+    picture, cuts = find_picture(brightest.max(axis=2)), find_cuts(np.array(changes))
+    seconds = max(float(edges[-1]), playback.seconds)
+    timeline = Timeline(digest, edges, seconds, size, playback.pixel_aspect, picture, is_blank, cuts, {})
     numbers = list(stills)
     for position in np.unique(((np.arange(N_STILLS) + 0.5) * len(numbers) / N_STILLS).astype(int)):
         timeline.stills[numbers[position]] = shrink(timeline.crop(stills[numbers[position]]), GRID[1], GRID[0])
