@@ -63,9 +63,9 @@ def test_the_usage_page_is_current():
 def test_the_docs_name_only_real_flags_and_pages():
     actions: list[argparse.Action] = [action for app in APPS for action in build_parser(app)._actions]
     flags = {flag for action in actions for flag in action.option_strings}
-    for page in (PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")):
+    for page in (*PROJECT.glob("*.md"), *(PROJECT / "docs").glob("*.md")):
         text = page.read_text()
-        assert set(re.findall(r"`(--[a-z-]+)", text)) - {"--unsquash", "--no-pull"} <= flags, page
+        assert set(re.findall(r"`(--[a-z-]+)", text)) - {"--unsquash", "--no-pull", "--cpus-per-task"} <= flags, page
         assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text)), page
 
 

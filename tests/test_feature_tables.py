@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from bids_asd.errors import DataError
+from bids_asd.progress import log
+from bids_asd.smri.anatomy import DK_REGIONS
 from bids_asd.smri.feature_tables import read_feature_tables
 
 CLEAN = "lh.aparc.area\tlh_insula_area\tlh_cuneus_thickness\tADOS\nsub-01\t2506.5\t1.928\t12\nsub-02\t1962\t2.5\t3\n"
@@ -79,8 +81,49 @@ def test_reads_aseg_volumes_only_when_asked(tmp_path):
         ([CLEAN, "rh.aparc.DKTatlas.area,rh_insula_area\n1,5\n"], "dk and dkt"),
         (["id,area_linsula_medM2080,lh_insula_area_upper\n1,2,3\n"], "IQR and P80-P20"),
         ([CLEAN.replace("sub-02", "")], "no identifier"),
+        ([CLEAN.replace("ADOS", "lh_precunes_area")], "lh_precunes_area looks like.*is it lh_precuneus_area"),
+        ([CLEAN.replace("ADOS", "L_fusiform_thikavg")], "is it lh_fusiform_thickness"),
     ],
 )
 def test_refuses_an_ambiguous_feature_table(tmp_path, contents, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path, *contents)
+
+
+def one_row(names):
+    return f"SubjID,{','.join(names)}\n1,{','.join(str(2 + i / 100) for i in range(len(names)))}\n"
+
+
+def test_reads_enigmas_three_tables(tmp_path):
+    spelt = [region.replace("entorhinal", "entorhil").replace("supramarginal", "supramargil") for region in DK_REGIONS]
+    totals = ["LThickness", "RThickness", "LSurfArea", "RSurfArea", "ICV"]
+    cortex = [[f"{side}_{region}_{kind}" for side in "LR" for region in spelt] for kind in ("thickavg", "surfavg")]
+    shorts = ("LatVent", "thal", "caud", "put", "pal", "hippo", "amyg", "accumb")
+    structures = [side + short for short in shorts for side in "LR"]
+    tables = read(tmp_path, *(one_row(names + totals) for names in (*cortex, structures)), subcortical=True)
+    assert [sum(feature.is_cortical == kind for feature in tables.features) for kind in (True, False)] == [136, 16]
+    assert tables.values.iloc[0][["lh_entorhinal_thickness", "rh_Hippocampus_volume"]].tolist() == [2.04, 2.11]
+    assert set(tables.ignored) == set(totals)
+
+
+def test_reads_abcds_names_and_events(tmp_path):
+    table = (
+        "src_subject_id,eventname,smri_thick_cdk_pclh,smri_vol_cdk_smrh,smri_area_cdk_totallh\n"
+        "1,2_year_follow_up_y_arm_1,2.5,9000,1e5\n1,baseline_year_1_arm_1,2.75,9500,1e5\n"
+    )
+    assert read(tmp_path, table).values.to_dict() == {
+        "lh_precuneus_thickness": {("1", "00A"): 2.75, ("1", "02A"): 2.5},
+        "rh_supramarginal_volume": {("1", "00A"): 9500, ("1", "02A"): 9000},
+    }
+
+
+def test_another_atlas_beside_a_whole_one_is_ignored_aloud(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    names = [*(f"lh_{region}_area" for region in DK_REGIONS), "lh_WhiteSurfArea_area", "lh_G_front_sup_area"]
+    assert len(read(tmp_path, one_row(names)).features) == 34
+    assert "lh_G_front_sup_area" in caplog.text and "WhiteSurfArea" not in caplog.text
+
+
+def test_refuses_a_misspelt_structure(tmp_path):
+    with pytest.raises(DataError, match="is it rh_Hippocampus_volume"):
+        read(tmp_path, one_row(["Left-Hippocampus", "Right-Hipocampus"]), subcortical=True)

@@ -319,3 +319,11 @@ def test_waiting_jobs_cost_one_query_a_minute_and_are_withdrawn_on_a_signal(lab,
     command.communicate(timeout=20)
     assert command.returncode == 143 and len((tmp_path / "queries").read_text().split()) == 1
     assert (tmp_path / "cancelled").read_text().split() == ["1", "2", "3"]
+
+
+def test_our_reconstruction_of_someone_who_has_left_the_dataset_is_not_used(lab):
+    write_t1w(lab.root, "sub-02")
+    assert lab.run() == 0
+    shutil.rmtree(lab.root / "sub-02")
+    assert lab.run() == 0
+    assert lab.run("--participant-label", "02") == 66 and (lab.subjects / "sub-02/surf/lh.area").exists()

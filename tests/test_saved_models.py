@@ -6,7 +6,7 @@ import pytest
 from bids_asd.dataset.model_store import FORMAT_VERSION
 from bids_asd.settings import CLASSIFIERS
 from bids_asd.smri.extraction import load_stored
-from bids_asd.smri.reconstructions import Scan
+from bids_asd.smri.names import Scan
 from tests.saved_models import FIXTURES, LEARNERS, new_people
 from tests.support import call, predictions_of, run, tsv
 

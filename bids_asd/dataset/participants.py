@@ -12,7 +12,7 @@ import pandas as pd
 from bids_asd.arrays import Array
 from bids_asd.dataset import codings
 from bids_asd.dataset.files import read_json
-from bids_asd.dataset.identifiers import ID_COLUMNS, label_of
+from bids_asd.dataset.identifiers import ID_COLUMNS, split_name
 from bids_asd.dataset.tables import Table, canonical, is_missing, read_rows, read_table
 from bids_asd.errors import DataError, MissingInputError, Problems, UsageError, listing
 from bids_asd.settings import Settings
@@ -130,7 +130,7 @@ class _Reader:
                 f"{table.path} has no participant_id column; it has {listing(table.header, 12)}. "
                 "Name the column of identifiers with --id-column."
             )
-        labels = ["" if is_missing(cell) else label_of(cell) for cell in table.text(column)]
+        labels = ["" if is_missing(cell) else split_name(cell)[0] for cell in table.text(column)]
         for label, row, group in zip(labels, table.rows, columns.get("group", ()), strict=False):
             if not label and group is not None:
                 raise DataError(f"{table.path}: the row {listing(row)} has no identifier. Add it, or remove the row.")
@@ -217,4 +217,4 @@ def read_people_list(path: Path) -> dict[str, str]:
         identifier = table.column(*ID_COLUMNS) or 0
         reason = table.column("reason", "exclusion_reason", "comment", "note", "notes")
         rows = [[row[identifier], "" if reason is None else row[reason]] for row in table.rows]
-    return {label_of(row[0]): " ".join(row[1:]).strip() for row in rows if not is_missing(row[0])}
+    return {split_name(row[0])[0]: " ".join(row[1:]).strip() for row in rows if not is_missing(row[0])}

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 HEMISPHERES = ("lh", "rh")
 MEASURES = ("area", "volume", "thickness", "curvature")
+UNITS = {"area": "mm\N{SUPERSCRIPT TWO}", "volume": "mm\N{SUPERSCRIPT THREE}", "thickness": "mm", "curvature": "1/mm"}
 BOUNDS = ("lower", "upper")
 DK_REGIONS = (
     *("bankssts", "caudalanteriorcingulate", "caudalmiddlefrontal", "cuneus", "entorhinal", "fusiform"),

@@ -80,7 +80,7 @@ def brains_of(measured: dict[str, Morphometry], parcellation: str | None, subcor
     ]
     return Brains(
         pd.DataFrame(matrix, list(measured), [feature.name for feature in features]),
-        pd.DataFrame(details, list(measured), ["stem", "cortex_volume", "euler", "version"]),
+        pd.DataFrame(details, list(measured), ["stem", "cortex_volume", "euler", "version"]).astype({"euler": float}),
         features,
         parcellation,
         "IQR",

@@ -8,12 +8,15 @@ import numpy as np
 
 from bids_asd.arrays import Array
 from bids_asd.dataset.analysis import Outputs
-from bids_asd.dataset.derivatives import stored_sidecar, write_table
+from bids_asd.dataset.derivatives import stored_sidecar
 from bids_asd.dataset.fingerprints import code_digest, file_stamp, fingerprint
+from bids_asd.dataset.layout import entities_of
+from bids_asd.dataset.measurements import Measurements
 from bids_asd.errors import MissingInputError
 from bids_asd.smri import morphometry
 from bids_asd.smri.anatomy import MEASURES, REGIONS, region_measures
-from bids_asd.smri.reconstructions import Scan, split_session
+from bids_asd.smri.images import Images
+from bids_asd.smri.names import Scan
 
 FORMAT_VERSION = 1
 _COLUMNS = {
@@ -35,7 +38,6 @@ class Morphometry:
     parcellation: str
     statistics: Array
     sidecar: dict[str, Any]
-    is_new: bool = False
 
     def column(self, statistic: str) -> Array:
         """(hemispheres x regions, measures)."""
@@ -51,31 +53,30 @@ def table_path(output_dir: Path, scan: Scan, parcellation: str) -> Path:
     return Outputs(output_dir, "").table(scan.stem, "anat", parcellation, "morph")
 
 
-def _load(path: Path, scan: Scan, parcellation: str, sidecar: dict[str, Any], is_new: bool) -> Morphometry:
+def _load(path: Path, scan: Scan, parcellation: str, sidecar: dict[str, Any]) -> Morphometry:
     cells = [line.split("\t")[3:] for line in path.read_text().replace("n/a", "nan").splitlines()[1:]]
-    return Morphometry(scan, parcellation, np.array(cells, dtype=float), sidecar, is_new)
+    return Morphometry(scan, parcellation, np.array(cells, dtype=float), sidecar)
 
 
-def extract(output_dir: Path, scan: Scan, folder: Path, wanted: str | None) -> Morphometry:
+def extract(output_dir: Path, scan: Scan, folder: Path, wanted: str | None, images: Images) -> Morphometry:
     parcellation, files = morphometry.source_files(folder, wanted)
     path = table_path(output_dir, scan, parcellation)
     key = fingerprint(code_digest(), [file_stamp(file) for file in (*files, *morphometry.description_files(folder))])
     sidecar = stored_sidecar(path)
-    is_new = sidecar.get("Fingerprint") != key
-    if is_new:
+    if sidecar.get("Fingerprint") != key:
         statistics = morphometry.measure(parcellation, files)
         columns = dict(zip(_COLUMNS, [*zip(*region_measures(parcellation), strict=True), *statistics.T], strict=True))
-        sidecar = morphometry.describe(folder)
-        sidecar |= {"Reconstruction": folder.name, "FormatVersion": FORMAT_VERSION, "Fingerprint": key}
-        write_table(path, columns, _COLUMNS, sidecar)
+        sidecar = morphometry.describe(folder) | {"Reconstruction": folder.name, "Images": images.record(scan)}
+        sidecar |= {"FormatVersion": FORMAT_VERSION, "Fingerprint": key}
+        Measurements(output_dir, "lime").store(path, columns, _COLUMNS, sidecar)
     # Always read back, so that a fresh run and a rerun see the same digits.
-    return _load(path, scan, parcellation, sidecar, is_new)
+    return _load(path, scan, parcellation, sidecar)
 
 
 def stored_scans(output_dir: Path, label: str) -> list[Scan]:
     person = output_dir / Scan(label, None).stem
     tables = [path for name in REGIONS for path in person.glob(f"**/anat/*_desc-{name}_morph.tsv")]
-    return list({Scan(label, split_session(path.name.split("_desc-")[0]).session): None for path in tables})
+    return list({Scan(label, entities_of(path).get("ses")): None for path in tables})
 
 
 def load_stored(output_dir: Path, scan: Scan, wanted: str | None) -> Morphometry:
@@ -83,7 +84,7 @@ def load_stored(output_dir: Path, scan: Scan, wanted: str | None) -> Morphometry
     for parcellation in [wanted] if wanted else REGIONS:
         path = table_path(output_dir, scan, parcellation)
         if sidecar := stored_sidecar(path):
-            return _load(path, scan, parcellation, sidecar, is_new=False)
+            return _load(path, scan, parcellation, sidecar)
     raise MissingInputError(
         f"{table_path(output_dir, scan, wanted or 'dk')} is absent or was edited, and the reconstruction was not "
         "found. Run the participant level, or use --fs-subjects-dir."

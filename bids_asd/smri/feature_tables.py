@@ -1,7 +1,7 @@
 """Regional tables, such as those of aparcstats2table and asegstats2table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,41 +9,16 @@ import numpy as np
 import pandas as pd
 
 from bids_asd.arrays import Array
-from bids_asd.dataset.identifiers import ID_COLUMNS, match
-from bids_asd.dataset.tables import Table, canonical, is_missing, read_table
+from bids_asd.dataset.identifiers import ID_COLUMNS, respell
+from bids_asd.dataset.tables import Table, is_missing, read_table
 from bids_asd.errors import DataError, Problems, listing
-from bids_asd.smri.anatomy import DK_ONLY, DK_REGIONS, SUBCORTICAL, Feature
-from bids_asd.smri.reconstructions import split_session
+from bids_asd.progress import log
+from bids_asd.smri.anatomy import DK_ONLY, DK_REGIONS, Feature
+from bids_asd.smri.columns import feature_named, lacking_features, likely_meaning, looks_regional
+from bids_asd.smri.names import parse_name, session_label
 
-_MEASURES = {
-    **dict.fromkeys(("area", "surfarea", "surfavg", "surfacearea"), "area"),
-    **dict.fromkeys(("volume", "vol", "grayvol"), "volume"),
-    **dict.fromkeys(("thickness", "thick", "thickavg"), "thickness"),
-    **dict.fromkeys(("curvature", "curv", "meancurv"), "curvature"),
-}
-# The paper's first author names the bounds medM2080 and medP2080: the median -/+ (P80 - P20).
-_BOUNDS = {"lower": "lower", "upper": "upper", "medm2080": "lower", "medp2080": "upper", "": ""}
-_SIDE, _REGION = "(?P<side>lh|rh|left|right|l|r)", f"(?P<region>{'|'.join(DK_REGIONS)})"
-_MEASURE, _BOUND = f"(?P<measure>{'|'.join(_MEASURES)})", f"(?P<bound>{'|'.join(_BOUNDS)})"
-_PATTERNS = [
-    re.compile("(?:ctx)?" + "".join(parts) + _BOUND)
-    for parts in ((_SIDE, _REGION, _MEASURE), (_MEASURE, _SIDE, _REGION), (_REGION, _SIDE, _MEASURE))
-]
-_STRUCTURES = {canonical(name): feature for name, feature in SUBCORTICAL.items()}
-_STRUCTURES |= {canonical(feature.name): feature for feature in SUBCORTICAL.values()}
 _HOLES = ("lhSurfaceHoles", "rhSurfaceHoles")
 EULER = "euler"
-
-
-def feature_named(column: str) -> Feature | None:
-    name = canonical(column)
-    for pattern in _PATTERNS:
-        if found := pattern.fullmatch(name):
-            return Feature(
-                f"{found['side'][0]}h", found["region"], _MEASURES[found["measure"]], _BOUNDS[found["bound"]]
-            )
-    # R puts an X before a name that starts with a digit.
-    return _STRUCTURES.get(re.sub(r"^x(?=\d)|proper$", "", name))
 
 
 @dataclass(frozen=True)
@@ -63,7 +38,8 @@ def read_feature_tables(
     """Tables may split the columns, the people, or both. Labels take the spelling that they have in `known`."""
     features: dict[Feature, None] = {}
     frames, ignored, spreads, parcellations = [], [], set(), set()
-    problems, labels = Problems(), list(known)
+    problems, seen = Problems(), set[str]()
+    unknown: dict[str, Path] = {}
     for path in paths:
         with problems.collect():
             table = read_table(path, lambda name: feature_named(name) is not None)
@@ -77,8 +53,9 @@ def read_feature_tables(
             if identifier in found:
                 raise DataError(f"{path} has no column of identifiers. Add participant_id.")
             used = {i: feature for i, feature in found.items() if subcortical or feature.is_cortical}
-            frames.append(_values(table, identifier, used, labels))
-            labels = list(dict.fromkeys([*labels, *frames[-1].index.get_level_values(0)]))
+            frames.append(_by_scan(table, identifier, _values(table, used), known, seen))
+            seen.update(frames[-1].index.get_level_values(0))
+            unknown |= {name: path for i, name in enumerate(table.header) if i not in found and i != identifier}
             features |= dict.fromkeys(used.values())
             ignored += [name for i, name in enumerate(table.header) if i not in used and i != identifier]
             spreads |= {"P80-P20" if "2080" in table.header[i] else "IQR" for i, f in used.items() if f.bound}
@@ -94,12 +71,29 @@ def read_feature_tables(
         )
     if not features:
         raise DataError(f"{listing(paths)} hold only subcortical volumes. Add --subcortical, or cortical tables.")
+    _check_unknown(unknown, features)
     ordered = sorted(features, key=lambda feature: (not feature.is_cortical, feature))
     values = _merge(pd.concat(frames), paths)
     return FeatureTables(values, ordered, min(parcellations, default="dk"), min(spreads, default=""), ignored)
 
 
-def _values(table: Table, identifier: int, used: dict[int, Feature], known: Sequence[str]) -> pd.DataFrame:
+def _check_unknown(columns: Mapping[str, Path], features: Collection[Feature]) -> None:
+    """Stop at a column that may be one of the features that are lacking, and warn of any other that looks regional."""
+    lacking, problems = lacking_features(features), Problems()
+    for column, path in columns.items():
+        if meant := likely_meaning(column, lacking):
+            problems.errors.append(
+                DataError(
+                    f"{path}: the column {column} looks like a region's, but is not known. Rename it (is it "
+                    f"{meant.name}?), or remove it."
+                )
+            )
+    problems.raise_any()
+    if extra := list(filter(looks_regional, columns)):
+        log.warning("These columns look regional, but are no known region and measure: %s", listing(extra))
+
+
+def _values(table: Table, used: dict[int, Feature]) -> dict[str, Array]:
     columns: dict[str, Array] = {}
     for index, feature in used.items():
         values = table.numbers(index)
@@ -110,19 +104,48 @@ def _values(table: Table, identifier: int, used: dict[int, Feature], known: Sequ
             raise DataError(f"{table.path} has two different columns for {feature.name}. Remove one.")
     if len(holes := table.find(*_HOLES)) == 2:
         columns[EULER] = 2 - table.numbers(holes[0]) - table.numbers(holes[1])
+    return columns
+
+
+def _session(cell: str) -> str:
+    """ABCD's yearly events get the labels of its later releases, which sort by time."""
+    if yearly := re.fullmatch(r"(?:baseline_year_1|(\d+)_year_follow_up_y)_arm_1", cell):
+        return f"{int(yearly[1] or 0):02}A"
+    return "" if is_missing(cell) else session_label(cell)
+
+
+def _by_scan(
+    table: Table, identifier: int, columns: dict[str, Array], known: Sequence[str], seen: Collection[str]
+) -> pd.DataFrame:
+    """The columns indexed by label and session, with the one row that stands for each scan."""
     # aparcstats2table repeats a subject as it was typed, which may be a path.
-    names = ["" if is_missing(name) else name.rstrip("/").rsplit("/", 1)[-1] for name in table.text(identifier)]
-    scans = [split_session(name) for name in names]
-    sessions = [scan.session or "" for scan in scans]
-    if (column := table.column("session_id", "session")) is not None:
-        sessions = ["" if is_missing(name) else name.removeprefix("ses-") for name in table.text(column)]
-    spelling = match(dict.fromkeys(scan.label for scan in scans if scan.label), known, table.path)
-    labels = [spelling.get(scan.label, scan.label) for scan in scans]
-    frame = pd.DataFrame(columns, index=pd.MultiIndex.from_arrays([labels, sessions]))
-    nameless = np.array([not label for label in labels], dtype=bool)
+    cells = ["" if is_missing(cell) else cell.rstrip("/").rsplit("/", 1)[-1] for cell in table.text(identifier)]
+    folded = set(map(str.casefold, known))
+    names = [parse_name(cell, folded) for cell in cells]
+    # A session with a hyphen is several that sMRIPrep combined.
+    sessions = ["" if not name.session or "-" in name.session else name.session for name in names]
+    if (column := table.column("session_id", "session", "eventname")) is not None:
+        sessions = [_session(cell) for cell in table.text(column)]
+    spelling = respell((name.label for name in names if name.label), known, seen, table.path)
+    scans = [(spelling.get(name.label, ""), session) for name, session in zip(names, sessions, strict=True)]
+    frame = pd.DataFrame(columns, index=pd.MultiIndex.from_tuples(scans, names=[None, None]))
+    nameless = np.array([not label for label, _ in scans], dtype=bool)
     if frame[nameless].notna().to_numpy().any():
         raise DataError(f"{table.path} has a row of values with no identifier. Add it, or remove the row.")
-    return frame[~nameless]
+
+    # The longitudinal stream leaves a template, and a cross-sectional run beside each final one.
+    templates = {name.template for name in names}
+    time_points = {cell.partition(".long.")[0] for cell in cells if ".long." in cell}
+    final = {scan for scan, name in zip(scans, names, strict=True) if name.template}
+    with_sessions = {label for label, session in scans if session}
+    is_superseded = [
+        cell in templates
+        or cell in time_points
+        or (not name.template and scan in final)
+        or (not scan[1] and scan[0] in with_sessions)
+        for cell, name, scan in zip(cells, names, scans, strict=True)
+    ]
+    return frame[~nameless & ~np.array(is_superseded, dtype=bool)]
 
 
 def _merge(rows: pd.DataFrame, paths: Sequence[Path]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bids_asd.dataset.identifiers import match, participant_id
-from bids_asd.dataset.layout import Dataset, label_problem
+from bids_asd.dataset.layout import Dataset, label_problem, subject_folders
 from bids_asd.dataset.participants import Participants
 from bids_asd.dataset.roster import UNUSABLE_FILE, Roster
 from bids_asd.errors import AppError, DataError, MissingInputError, listing
@@ -17,9 +17,14 @@ from bids_asd.parallel import Workers
 from bids_asd.progress import log
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.brains import Brains, brains_of
-from bids_asd.smri.extraction import Morphometry, extract, load_stored, stored_scans
+from bids_asd.smri.extraction import Morphometry, extract, stored_scans
 from bids_asd.smri.feature_tables import EULER, read_feature_tables
-from bids_asd.smri.reconstructions import Reconstructions, Scan, stored_labels
+from bids_asd.smri.names import Scan
+from bids_asd.smri.plausibility import find_impossible, require_mostly_possible
+from bids_asd.smri.reconstructions import Reconstructions
+from bids_asd.smri.stored import StoredFeatures
+
+IMPOSSIBLE = "impossible values"
 
 
 def gather(
@@ -41,6 +46,12 @@ def _first_session(
     return session
 
 
+def _exclude_impossible(roster: Roster, reasons: dict[str, str]) -> None:
+    for person, reason in reasons.items():
+        log.warning("%s is left out: %s", person, reason)
+    roster.exclude(IMPOSSIBLE, {person: f"{IMPOSSIBLE}: {reason}" for person, reason in reasons.items()})
+
+
 def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Participants) -> tuple[Roster, Brains]:
     listed = list(participants.people.index)
     folders = match(listed, dataset.subjects, participants.path)
@@ -48,6 +59,9 @@ def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Partici
     tables = read_feature_tables(settings.features_table, known, settings.id_column, settings.subcortical)
     if tables.ignored:
         log.info("Ignoring %d columns that are not features: %s", len(tables.ignored), listing(tables.ignored))
+    names, every_scan = [feature.name for feature in tables.features], list(tables.values.index)
+    impossible = find_impossible(tables.values[names].to_numpy(float), tables.features)
+    require_mostly_possible(impossible, [label for label, _ in every_scan], listing(settings.features_table))
     sessions: dict[str, list[str | None]] = {}
     for label, session in tables.values.index:
         wanted = [session or None] if dataset.has_session(session or None) else []
@@ -64,6 +78,8 @@ def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Partici
             scans[person] = Scan(label, _first_session(dataset, participants, roster, label, sessions[label]))
         except AppError as error:
             roster.exclude(UNUSABLE_FILE, {person: str(error)})
+    reasons = {Scan(every_scan[row][0], every_scan[row][1] or None): reason for row, reason in impossible.items()}
+    _exclude_impossible(roster, {person: reasons[scan] for person, scan in scans.items() if scan in reasons})
     chosen = [(label, session or "") for label, session in scans.values()]
     rows = tables.values.loc[chosen].set_axis(list(scans))
     volumes = [feature.name for feature in tables.features if feature.is_cortical and feature.measure == "volume"]
@@ -76,7 +92,7 @@ def _from_tables(settings: SmriSettings, dataset: Dataset, participants: Partici
         },
         index=rows.index,
     )
-    values = rows[[feature.name for feature in tables.features]]
+    values = rows[names]
     others = tables.values.drop(index=chosen).droplevel(1).rename(index=roster.everybody)
     return roster, Brains(values, details, tables.features, tables.parcellation, tables.spread, tables.ignored, others)
 
@@ -86,7 +102,7 @@ def _from_reconstructions(
 ) -> tuple[Roster, Brains]:
     reconstructions = Reconstructions(settings, dataset)
     labels = {participant_id(label): label for label in reconstructions.labels}
-    stored = [label for label in stored_labels(settings) if f"sub-{label}" not in labels]
+    stored = [label for label in subject_folders(settings.output_dir) if f"sub-{label}" not in labels]
     labelled = [*reconstructions.labels, *(label for label in stored if stored_scans(settings.output_dir, label))]
     if not labelled:
         raise MissingInputError(
@@ -94,7 +110,8 @@ def _from_reconstructions(
             "reconstructions. Use --fs-subjects-dir or --features-table."
         )
     roster = Roster(participants, labelled, settings)
-    tasks, with_folder = {}, set(dataset.subjects)
+    stored_features = StoredFeatures(settings, dataset, reconstructions.images)
+    tasks, from_store, with_folder = {}, [], set(dataset.subjects)
     for label, person in roster.everybody.items():
         if person not in roster.people.index:
             continue
@@ -102,27 +119,41 @@ def _from_reconstructions(
             if label in with_folder and (problem := label_problem(label)):
                 raise DataError(problem)
             folders = reconstructions.of(label)
-            scans = list(folders) or stored_scans(settings.output_dir, label)
+            scans = stored_features.scans(label, list(folders))
             sessions = [scan.session for scan in scans if dataset.has_session(scan.session)]
             if not sessions:
                 raise MissingInputError("no reconstruction; run the participant level, or use --fs-subjects-dir")
             scan = Scan(label, _first_session(dataset, participants, roster, label, sessions))
-            tasks[person] = (
-                partial(
-                    extract, settings.output_dir, scan, reconstructions.finished(folders[scan]), settings.parcellation
-                )
-                if folders
-                else partial(load_stored, settings.output_dir, scan, settings.parcellation)
-            )
+            if scan in folders:
+                source = reconstructions.finished(folders[scan]), settings.parcellation, reconstructions.images
+                tasks[person] = partial(extract, settings.output_dir, scan, *source)
+            else:
+                tasks[person] = partial(stored_features.load, scan)
+                from_store.append(person)
         except AppError as error:
             roster.exclude(UNUSABLE_FILE, {person: str(error)})
     measured, failures = workers.attempt("Reading reconstructions", tasks)
     roster.exclude(UNUSABLE_FILE, {person: str(error) for person, error in failures.items()})
+    for failure in failures.values():
+        log.warning("%s", failure)
+    _log_sources(measured, from_store)
     brains = brains_of(measured, settings.parcellation, settings.subcortical)
+    people, impossible = list(measured), find_impossible(brains.values.to_numpy(), brains.features)
+    if len(people) > 1:
+        require_mostly_possible(impossible, people, "The reconstructions")
+    _exclude_impossible(roster, {people[row]: reason for row, reason in impossible.items()})
     others = [
         row for person, brain in measured.items() for row in _other_sessions(settings, reconstructions, person, brain)
     ]
     return roster, replace(brains, other_sessions=pd.concat(others) if others else None)
+
+
+def _log_sources(measured: dict[str, Morphometry], from_store: list[str]) -> None:
+    if stood_in := [person for person in from_store if person in measured]:
+        log.warning("Stored participant outputs stand in for the reconstructions of %s", listing(stood_in))
+    longitudinal = [person for person, brain in measured.items() if ".long." in brain.sidecar["Reconstruction"]]
+    if 0 < len(longitudinal) < len(measured):
+        log.warning("Only %s went through the longitudinal stream, which measures differently", listing(longitudinal))
 
 
 def _other_sessions(
@@ -132,5 +163,6 @@ def _other_sessions(
         if scan != analysed.scan:
             # They were not asked for, so they go to the work folder, and one that cannot be read is no failure.
             with suppress(DataError, MissingInputError):
-                brain = extract(settings.work, scan, reconstructions.finished(folders), analysed.parcellation)
+                folder = reconstructions.finished(folders)
+                brain = extract(settings.work, scan, folder, analysed.parcellation, reconstructions.images)
                 yield brains_of({person: brain}, None, settings.subcortical).values

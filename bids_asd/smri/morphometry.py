@@ -41,6 +41,14 @@ def source_files(folder: Path, parcellation: str | None) -> tuple[str, list[Path
     raise MissingInputError(f"{folder} has no label/lh.{name}.annot. Finish the reconstruction, or copy the file.")
 
 
+def has_files(folder: Path) -> bool:
+    """Whether the reconstruction has all the files of some parcellation, if only as links."""
+    try:
+        return all(path.exists() or path.is_symlink() for path in source_files(folder, None)[1])
+    except MissingInputError:
+        return False
+
+
 def regional_statistics(values: Array, region: Array, n_regions: int) -> Array:
     """(regions, measures, `STATISTICS`) from (measures, vertices). Region `n_regions` is left out; an empty one
     gives NaN."""

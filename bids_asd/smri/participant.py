@@ -8,6 +8,7 @@ from bids_asd.dataset.analysis import Outputs
 from bids_asd.dataset.derivatives import prepare_output
 from bids_asd.dataset.identifiers import participant_id
 from bids_asd.dataset.layout import Dataset, entities_of, label_problem
+from bids_asd.dataset.measurements import needs_writing
 from bids_asd.dataset.model_store import SavedModel, load_model
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import select_labels
@@ -16,9 +17,12 @@ from bids_asd.parallel import Workers
 from bids_asd.progress import log
 from bids_asd.settings import SmriSettings
 from bids_asd.smri.brains import brains_of
-from bids_asd.smri.extraction import Morphometry, extract
+from bids_asd.smri.extraction import Morphometry, extract, table_path
+from bids_asd.smri.images import Images
+from bids_asd.smri.names import Scan
 from bids_asd.smri.participant_report import ParticipantPages
-from bids_asd.smri.reconstructions import LOCKS, Reconstructions, Scan, own_subjects_dir
+from bids_asd.smri.plausibility import find_impossible
+from bids_asd.smri.reconstructions import LOCKS, Reconstructions, own_subjects_dir
 
 
 def run(settings: SmriSettings) -> None:
@@ -94,7 +98,7 @@ def _reconstruct(settings: SmriSettings, dataset: Dataset, problems: Problems) -
             except MissingInputError:
                 if scan not in images:
                     raise
-                _require_idle(found.get(scan, []))
+                _require_idle([folder.path for folder in found.get(scan, [])])
                 waiting[scan] = images[scan]
     if waiting:
         from bids_asd.smri.recon_all import run_recon_all
@@ -121,18 +125,22 @@ def _require_idle(folders: list[Path]) -> None:
 
 
 def _extract(settings: SmriSettings, scans: dict[Scan, Path], problems: Problems, workers: Workers) -> None:
-    outputs = Outputs(settings.output_dir, "")
+    outputs, images = Outputs(settings.output_dir, ""), Images(settings.bids_dir)
     tasks = {
-        scan: partial(extract, settings.output_dir, scan, scans[scan], settings.parcellation)
+        scan: partial(extract, settings.output_dir, scan, scans[scan], settings.parcellation, images)
         for scan in sorted(scans, key=lambda scan: scan.stem)
     }
     measured, failures = workers.attempt("Measuring", tasks)
     problems.errors += failures.values()
+    for scan, brain in measured.items():
+        alone = brains_of({scan.stem: brain}, None, subcortical=False)
+        for reason in find_impossible(alone.values.to_numpy(), alone.features).values():
+            problems.errors.append(DataError(f"{scans[scan]}: {reason}. Inspect the reconstruction."))
     first = {participant_id(scan.label): brain for scan, brain in reversed(measured.items())}
     pages = {
         person: partial(_write_page, outputs.report(person), person, brain)
         for person, brain in first.items()
-        if brain.is_new or not outputs.report(person).exists()
+        if needs_writing(outputs.report(person), [table_path(settings.output_dir, brain.scan, brain.parcellation)])
     }
     workers.run("Writing reports", pages)
 
@@ -145,5 +153,9 @@ def _predict(settings: SmriSettings, dataset: Dataset, saved: SavedModel, worker
     from bids_asd.smri.application import apply_saved
 
     application = apply_saved(settings, dataset, saved, workers)
-    workers.run("Writing personal maps", application.personal_files(Outputs.of(settings), workers))
+    outputs = Outputs.of(settings)
+    for person in application.roster.considered.index:
+        if outputs.prediction(person).exists():
+            outputs.remove_results(person, "lime")
+    workers.run("Writing personal maps", application.personal_files(outputs, workers))
     application.roster.require_predictions(settings)

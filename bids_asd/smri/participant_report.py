@@ -9,10 +9,8 @@ import pandas as pd
 
 from bids_asd.report.cortex import CortexMap, definitions
 from bids_asd.report.page import Page, Section, Table, describe_prediction
-from bids_asd.smri.anatomy import MEASURES
+from bids_asd.smri.anatomy import MEASURES, UNITS
 from bids_asd.smri.brains import Brains
-
-_UNITS = {"area": "mm\N{SUPERSCRIPT TWO}", "volume": "mm\N{SUPERSCRIPT THREE}", "thickness": "mm", "curvature": "1/mm"}
 
 
 class ParticipantPages:
@@ -56,7 +54,7 @@ class ParticipantPages:
                     dict(zip(regions, values.tolist(), strict=True)),
                     f"{kind} {measure} of each region.",
                 )
-                maps.append(CortexMap(by_region, np.nanmin(values), np.nanmax(values), caption, _UNITS[measure]))
+                maps.append(CortexMap(by_region, np.nanmin(values), np.nanmax(values), caption, UNITS[measure]))
         return Section("Measures", ["Unadjusted, and drawn on a standard brain. Grey has no value.", *maps])
 
     def _quality(self, person: str) -> Section:

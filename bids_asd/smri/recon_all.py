@@ -25,16 +25,10 @@ from bids_asd.errors import AppError, BusyError, Problems
 from bids_asd.progress import log
 from bids_asd.settings import SmriSettings
 from bids_asd.smri import freesurfer
+from bids_asd.smri.images import describe_images
+from bids_asd.smri.names import Scan
 from bids_asd.smri.plugins import place_jobs, require_scheduler
-from bids_asd.smri.reconstructions import (
-    LOCKS,
-    Scan,
-    describe_inputs,
-    has_other_inputs,
-    own_subjects_dir,
-    record_of,
-    why_unfinished,
-)
+from bids_asd.smri.reconstructions import LOCKS, has_other_inputs, own_subjects_dir, record_of, why_unfinished
 
 HEARTBEAT_SECONDS = 30
 # A lock from another machine is dead after this long with no sign of life.
@@ -110,7 +104,7 @@ def _prepare(job: Job, scratch: Path) -> list[str]:
         aside = folder.parent / "superseded" / f"{folder.name}_{time.strftime('%Y%m%dT%H%M%S')}_{uuid.uuid4().hex[:4]}"
         aside.parent.mkdir(exist_ok=True)
         folder.rename(aside)
-    write_json(record_of(folder), describe_inputs(job.images, job.bids_dir))
+    write_json(record_of(folder), describe_images(job.images, job.bids_dir))
     arguments = []
     for number, image in enumerate(job.images, 1):
         # recon-all does not quote paths, and stops at "-version" anywhere on its command line.

@@ -3,32 +3,23 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bids_asd.dataset.files import read_json
-from bids_asd.dataset.fingerprints import file_digest, file_stamp
-from bids_asd.dataset.identifiers import label_of, match, participant_id
-from bids_asd.dataset.layout import Dataset, subject_folders
-from bids_asd.errors import MissingInputError
+from bids_asd.dataset.identifiers import natural_order, respell
+from bids_asd.dataset.layout import Dataset
+from bids_asd.errors import DataError, MissingInputError, listing
 from bids_asd.settings import SmriSettings
+from bids_asd.smri import morphometry
+from bids_asd.smri.images import Images
+from bids_asd.smri.names import Scan, ScanName, parse_name
 
 LOCKS = ("IsRunning.lh+rh", "IsRunning.lh", "IsRunning.rh")
-
-
-class Scan(NamedTuple):
-    label: str
-    session: str | None
-
-    @property
-    def stem(self) -> str:
-        return participant_id(self.label) + (f"_ses-{self.session}" if self.session else "")
-
-
-def split_session(name: str) -> Scan:
-    found = re.fullmatch(r"(.*)_ses-([0-9A-Za-z+]+)", name)
-    return Scan(label_of(found[1]), found[2]) if found else Scan(label_of(name), None)
+# The average brains that come with FreeSurfer, and hidden folders.
+_NOT_PEOPLE = re.compile(r"\..*|fsaverage.*|cvs_avg35.*|V1_average|[lr]h\.EC_average")
+_TEMPLATE_MARKS = ("base-tps", "base-tps.fastsurfer")
 
 
 def own_subjects_dir(settings: SmriSettings) -> Path:
@@ -40,25 +31,19 @@ def record_of(folder: Path) -> Path:
     return folder.parent / ".bids-asd" / f"{folder.name}.json"
 
 
-def describe_inputs(images: Sequence[Path], root: Path) -> dict[str, Any]:
-    return {
-        image.relative_to(root).as_posix(): {"SHA256": file_digest(image), "Stamp": list(file_stamp(image) or ())}
-        for image in images
-    }
+def recorded_inputs(folder: Path) -> dict[str, Any]:
+    """The images that we began this reconstruction from; none for one that was supplied."""
+    return read_json(record_of(folder)) if record_of(folder).exists() else {}
 
 
 def has_other_inputs(folder: Path, root: Path, images: Sequence[Path] | None = None) -> bool:
     """Whether we began this reconstruction from other images than those in the dataset now."""
-    if not record_of(folder).exists():
+    if not (inputs := recorded_inputs(folder)):
         return False
-    inputs = read_json(record_of(folder))
     if images and set(inputs) != {image.relative_to(root).as_posix() for image in images}:
         return True
-    stamps = {name: file_stamp(root / name) for name in inputs}
-    return any(
-        stamp and list(stamp) != inputs[name]["Stamp"] and file_digest(root / name) != inputs[name]["SHA256"]
-        for name, stamp in stamps.items()
-    )
+    name = parse_name(folder.name)
+    return Images(root).have_changed(inputs, Scan(name.label, name.session))
 
 
 def why_unfinished(folder: Path) -> str | None:
@@ -72,17 +57,42 @@ def why_unfinished(folder: Path) -> str | None:
         done = (scripts / "recon-all.done").read_bytes()
         if b"END_TIME" not in done:
             return "failed"
-        if record_of(folder).exists() and not re.search(rb"\s-(all|autorecon3)\b", done):
+        is_partial = not re.search(rb"\s-(all|autorecon-all|autorecon3)\b", done)
+        # Others run single steps on a finished reconstruction too, so only its files can tell.
+        if is_partial and (record_of(folder).exists() or not morphometry.has_files(folder)):
             return "was not run to the end"
     elif (scripts / "recon-all.log").exists() or record_of(folder).exists():
         return "was not run to the end"
-    if not (folder / "surf").is_dir() or not (folder / "label").is_dir():
-        return "has no surfaces"
+    if (scripts / "recon-surf.log").exists() and not (scripts / "recon-surf.done").exists():
+        return "was not run to the end by FastSurfer"
+    if not any(folder.glob("surf/?h.*")) or not any(folder.glob("label/*.annot")):
+        return "has no labelled surfaces"
     return None
 
 
+class Folder(NamedTuple):
+    """A reconstruction's folder, and what its name says."""
+
+    path: Path
+    name: ScanName
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool]:
+        """Lower for the one to prefer, among the folders of one scan in one place."""
+        return self.name.has_suffix, not self.name.template, not self.path.name.startswith("sub-")
+
+
+def _folders_in(place: Path, known: set[str]) -> Iterator[Folder]:
+    with os.scandir(place) as entries:
+        names = sorted(entry.name for entry in entries if entry.is_dir() and not _NOT_PEOPLE.fullmatch(entry.name))
+    templates = {name.partition(".long.")[2] for name in names}
+    for name in names:
+        if name not in templates and (name.startswith("sub-") or (place / name / "surf").is_dir()):
+            yield Folder(place / name, parse_name(name, known))
+
+
 class Reconstructions:
-    """The reconstruction folders of a dataset, in the order in which they are preferred."""
+    """The reconstruction folders of a dataset, by person."""
 
     def __init__(self, settings: SmriSettings, dataset: Dataset) -> None:
         if settings.fs_subjects_dir and not settings.fs_subjects_dir.is_dir():
@@ -92,56 +102,61 @@ class Reconstructions:
             )
         places = (settings.fs_subjects_dir, own_subjects_dir(settings), settings.bids_dir / "derivatives/freesurfer")
         self.places = list(dict.fromkeys(place for place in places if place))
+        self.images = Images(dataset.root)
         self._dataset = dataset
-        self._folders: dict[str, list[tuple[str | None, str, Path]]] = defaultdict(list)
+        self._folders: dict[str, list[Folder]] = defaultdict(list)
+        known = set(map(str.casefold, dataset.subjects))
         for place in filter(Path.is_dir, self.places):
-            with os.scandir(place) as entries:
-                scans = {entry.name: split_session(entry.name) for entry in entries if _is_subject(entry)}
-            known = [*dataset.subjects, *self._folders]
-            labels = match(sorted({scan.label for scan in scans.values()}), known, place)
-            for name, (label, session) in sorted(scans.items(), reverse=True):
-                self._folders[labels.get(label, label)].append((session, name, place))
+            folders = list(_folders_in(place, known))
+            labels = respell((folder.name.label for folder in folders), dataset.subjects, self._folders, place)
+            for folder in sorted(folders, key=lambda folder: folder.rank):
+                self._folders[labels[folder.name.label]].append(folder)
 
     @property
     def labels(self) -> list[str]:
         return sorted({*self._dataset.subjects, *self._folders})
 
-    def of(self, label: str) -> dict[Scan, list[Path]]:
-        """A folder named without a session belongs to the person's only session, or else to the whole person."""
-        found = self._folders.get(label, [])
-        sessions = self.sessions_of(label)
-        by_session = any(session for session, _, _ in found)
+    def of(self, label: str) -> dict[Scan, list[Folder]]:
+        """A person's folders for each scan, the preferred one first. Longitudinal templates are nobody's scan."""
+        folders = self._folders.get(label, [])
+        folders = [one for one in folders if not any((one.path / mark).exists() for mark in _TEMPLATE_MARKS)]
+        sessions = sorted(path.name[4:] for path in (self._dataset.root / f"sub-{label}").glob("ses-*/"))
+        named = {folder.name.session for folder in folders} - {None}
         scans = defaultdict(list)
-        for session, name, place in found:
-            if session is None and len(sessions) == 1:
-                session = sessions[0]
-            # Beside sessions' own folders, one without a session is a longitudinal template.
-            if session or not by_session:
-                scans[Scan(label, session)].append(place / name)
+        for folder in folders:
+            session = folder.name.session
+            if session is None:
+                # Beside sessions' own folders, one without a session is a template. Alone, it is the only session's.
+                if len(sessions) != 1 and named:
+                    continue
+                session = sessions[0] if len(sessions) == 1 else None
+            elif session not in sessions and len(parts := re.split("[-+]", session)) > 1:
+                if named & set(sessions if parts[0] == "multi" else parts):
+                    continue
+                session = None
+            else:
+                session = next((one for one in sessions if natural_order(one) == natural_order(session)), session)
+            scan = Scan(label, session)
+            if not self.images.are_gone(recorded_inputs(folder.path), scan):
+                scans[scan].append(folder)
         return scans
 
-    def sessions_of(self, label: str) -> list[str]:
-        return sorted(path.name[4:] for path in (self._dataset.root / f"sub-{label}").glob("ses-*/"))
-
-    def finished(self, folders: Sequence[Path], images: Sequence[Path] | None = None) -> Path:
+    def finished(self, folders: Sequence[Folder], images: Sequence[Path] | None = None) -> Path:
+        """The first of one scan's folders that is finished, and was made from the images that the dataset has."""
         reasons = []
         for folder in folders:
-            reason = why_unfinished(folder)
-            if reason is None and has_other_inputs(folder, self._dataset.root, images):
+            rivals = [other for other in folders if other.path.parent == folder.path.parent]
+            if folder.name.has_suffix and not rivals[0].name.has_suffix:
+                continue
+            if len(equals := [other.path for other in rivals if other.rank == folder.rank]) > 1:
+                raise DataError(
+                    f"{listing(equals)} are all reconstructions of one scan. Keep one, or name them by session, "
+                    "as sub-X_ses-Y."
+                )
+            reason = why_unfinished(folder.path)
+            if reason is None and has_other_inputs(folder.path, self._dataset.root, images):
                 reason = "was made from other T1w images than the dataset now has"
             if reason is None:
-                return folder
-            reasons.append(f"The reconstruction {folder} {reason}.")
+                return folder.path
+            reasons.append(f"The reconstruction {folder.path} {reason}.")
         raise MissingInputError(" ".join(reasons or ["There is no reconstruction."]) + " Run the participant level.")
-
-
-def _is_subject(entry: os.DirEntry[str]) -> bool:
-    name = entry.name
-    if not entry.is_dir() or ".long." in name or name.startswith((".", "fsaverage")):
-        return False
-    return name.startswith("sub-") or Path(entry.path, "surf").is_dir()
-
-
-def stored_labels(settings: SmriSettings) -> list[str]:
-    """People whose participant outputs may be here without their reconstructions."""
-    return subject_folders(settings.output_dir)
