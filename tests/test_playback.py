@@ -121,6 +121,12 @@ def test_interlaced_video_is_not_black(tmp_path, name, settings):
     assert [number_of(frame) for _, frame in frames(path)] == pytest.approx(range(10), abs=1)
 
 
+def test_a_title_in_an_old_encoding_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "film.avi", 5)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert scan(path).n_frames == 5
+
+
 def line_art(shade):
     pixels = np.full((400, 700, 4), (shade, shade, shade, 0), dtype=np.uint8)
     pixels[:, 300:340, 3] = 255

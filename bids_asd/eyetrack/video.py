@@ -56,8 +56,10 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
     require_file(path)
+    # PyAV 18, the last for Python 3.11, would stop at a title that is not UTF-8. Later ones have no such option.
+    lenient: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     try:
-        with av.open(str(path.absolute()), options=_CONTAINERS, metadata_errors="replace") as container:
+        with av.open(str(path.absolute()), options=_CONTAINERS, **lenient) as container:
             stream: Any = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise _undecodable(path)
