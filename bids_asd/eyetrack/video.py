@@ -63,7 +63,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             stream: Any = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise _undecodable(path)
-            check_size(path, stream.width, stream.height)
+            check_size(path, stream.codec_context.width, stream.codec_context.height)
             _check_length(path, _declared_seconds(container, stream))
             yield container, stream
     except av.FFmpegError:
