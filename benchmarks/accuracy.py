@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.harness import PAPER_FILM
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import auc
-from bids_asd.smri.feature_tables import read_feature_tables
+from bids_asd.smri.features.tables import read_feature_tables
 
 
 def predictions(output):

@@ -32,24 +32,25 @@ from bids_asd.demo.study import add_brains, add_gaze, write_study
 from bids_asd.demo.video import Film, write_film
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.nested import outer_folds
-from bids_asd.eyetrack import frame_groups
-from bids_asd.eyetrack.detectors import Detectors
-from bids_asd.eyetrack.gaze import read_gaze
-from bids_asd.eyetrack.pixel_features import positions
-from bids_asd.eyetrack.scenes import read_scenes
-from bids_asd.eyetrack.screen import read_screen
-from bids_asd.eyetrack.stimulus import prepare_stimulus
-from bids_asd.eyetrack.timeline import scan
-from bids_asd.eyetrack.video import frames
-from bids_asd.eyetrack.weights import locate
-from bids_asd.parallel import Workers
-from bids_asd.settings import SmriSettings
-from bids_asd.smri import RFECV, morphometry
-from bids_asd.smri.adjustment import Observations, growth_exponents
-from bids_asd.smri.anatomy import bound_features
-from bids_asd.smri.classifiers import GRIDS
-from bids_asd.smri.evaluation import evaluate
-from bids_asd.smri.search import Search
+from bids_asd.eyetrack.gaze.recording import read_gaze
+from bids_asd.eyetrack.gaze.screen import read_screen
+from bids_asd.eyetrack.stimulus import frame_groups
+from bids_asd.eyetrack.stimulus.detectors import Detectors
+from bids_asd.eyetrack.stimulus.pixel_features import positions
+from bids_asd.eyetrack.stimulus.prepared import prepare_stimulus
+from bids_asd.eyetrack.stimulus.scenes import read_scenes
+from bids_asd.eyetrack.stimulus.timeline import scan
+from bids_asd.eyetrack.stimulus.video import frames
+from bids_asd.eyetrack.stimulus.weights import locate
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.settings import SmriSettings
+from bids_asd.smri import RFECV
+from bids_asd.smri.freesurfer import morphometry
+from bids_asd.smri.freesurfer.anatomy import bound_features
+from bids_asd.smri.model.adjustment import Observations, growth_exponents
+from bids_asd.smri.model.classifiers import GRIDS
+from bids_asd.smri.model.evaluation import evaluate
+from bids_asd.smri.model.search import Search
 
 FEATURES = bound_features("dk")
 RANKERS = {
@@ -208,7 +209,7 @@ def pixel_features(bench):
 def network(bench, most_epochs=25):
     import keras
 
-    from bids_asd.eyetrack.network import train_network
+    from bids_asd.eyetrack.model.network import train_network
 
     film, path, rng = Film(n_clips=3), bench.folder / "small.mp4", np.random.default_rng(0)
     write_film(film, path)

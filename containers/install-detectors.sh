@@ -7,7 +7,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from bids_asd.eyetrack.weights import WEIGHTS, locate
+from bids_asd.eyetrack.stimulus.weights import WEIGHTS, locate
 
 folder = Path("/opt/detectors")
 folder.mkdir()

@@ -4,26 +4,26 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from bids_asd.dataset.fingerprints import fingerprint
 from bids_asd.demo.gaze import Viewers, oracle_score, record
 from bids_asd.demo.video import write_film
 from bids_asd.evaluation.metrics import auc
 from bids_asd.evaluation.nested import outer_folds
 from bids_asd.evaluation.permutations import shuffle_labels
-from bids_asd.eyetrack.attention import Recipe, fit_attention
-from bids_asd.eyetrack.evaluation import fit_fold, fit_on_other_scenes, score_anew
-from bids_asd.eyetrack.fixation_maps import N_CELLS, map_gaze
-from bids_asd.eyetrack.gaze import Gaze
-from bids_asd.eyetrack.likelihood import Likelihoods, draw_pixels, fit_pair, log_density
-from bids_asd.eyetrack.network import train_network
-from bids_asd.eyetrack.published import balanced_pixels, count_matches, group_fixation_map
-from bids_asd.eyetrack.scenes import read_scenes
-from bids_asd.eyetrack.selection import genetic, relief
-from bids_asd.eyetrack.stimulus import prepare_stimulus
-from bids_asd.eyetrack.timeline import scan
-from bids_asd.eyetrack.viewing import load_viewing
-from bids_asd.parallel import Workers
-from bids_asd.settings import PIXEL_FEATURES, EyetrackSettings
+from bids_asd.eyetrack.gaze.recording import Gaze
+from bids_asd.eyetrack.measures.fixation_maps import N_CELLS, map_gaze
+from bids_asd.eyetrack.model.attention import Recipe, fit_attention
+from bids_asd.eyetrack.model.evaluation import fit_fold, fit_on_other_scenes, score_anew
+from bids_asd.eyetrack.model.gaze_features import load_viewing
+from bids_asd.eyetrack.model.likelihood import Likelihoods, draw_pixels, fit_pair, log_density
+from bids_asd.eyetrack.model.network import train_network
+from bids_asd.eyetrack.model.published import balanced_pixels, count_matches, group_fixation_map
+from bids_asd.eyetrack.model.selection import genetic, relief
+from bids_asd.eyetrack.stimulus.prepared import prepare_stimulus
+from bids_asd.eyetrack.stimulus.scenes import read_scenes
+from bids_asd.eyetrack.stimulus.timeline import scan
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.settings import PIXEL_FEATURES, EyetrackSettings
+from bids_asd.storage.fingerprints import fingerprint
 from tests.support import FILM, assert_at_chance, cohort_of
 
 RECIPE = Recipe("ann", "none", np.arange(len(PIXEL_FEATURES)), 0)

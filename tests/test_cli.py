@@ -8,7 +8,7 @@ import pytest
 from bids_asd.cli.boutiques import descriptor_text
 from bids_asd.cli.parsers import APPS, build_parser, parse
 from bids_asd.cli.usage_page import usage_page
-from bids_asd.settings import CLASSIFIERS
+from bids_asd.runtime.settings import CLASSIFIERS
 from tests.support import PROJECT, call, run, summary_of
 
 

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from bids_asd.errors import DataError
 from bids_asd.evaluation import metrics
 from bids_asd.evaluation.calibration import Calibration
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import assign_folds, require_enough
 from bids_asd.evaluation.intervals import auc_interval, difference_interval
 from bids_asd.evaluation.permutations import p_value, shuffle_labels
+from bids_asd.runtime.errors import DataError
 from tests.support import cohort_of
 
 seeds = st.integers(0, 10**6)

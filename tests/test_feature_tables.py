@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from bids_asd.errors import DataError
-from bids_asd.progress import log
-from bids_asd.smri.anatomy import DK_REGIONS
-from bids_asd.smri.feature_tables import read_feature_tables
+from bids_asd.runtime.errors import DataError
+from bids_asd.runtime.progress import log
+from bids_asd.smri.features.tables import read_feature_tables
+from bids_asd.smri.freesurfer.anatomy import DK_REGIONS
 
 CLEAN = "lh.aparc.area\tlh_insula_area\tlh_cuneus_thickness\tADOS\nsub-01\t2506.5\t1.928\t12\nsub-02\t1962\t2.5\t3\n"
 EXPECTED = {

@@ -13,14 +13,14 @@ from bids_asd.dataset.identifiers import match
 from bids_asd.dataset.participants import read_participants, read_people_list
 from bids_asd.dataset.tables import read_table
 from bids_asd.demo.brains import write_reconstruction
-from bids_asd.errors import AppError
-from bids_asd.eyetrack.events import read_presentations
-from bids_asd.eyetrack.gaze import read_gaze
-from bids_asd.eyetrack.screen import read_screen
-from bids_asd.settings import Settings
-from bids_asd.smri import morphometry
-from bids_asd.smri.feature_tables import read_feature_tables
-from bids_asd.smri.growth import read_growth_curve
+from bids_asd.eyetrack.gaze.events import read_presentations
+from bids_asd.eyetrack.gaze.recording import read_gaze
+from bids_asd.eyetrack.gaze.screen import read_screen
+from bids_asd.runtime.errors import AppError
+from bids_asd.runtime.settings import Settings
+from bids_asd.smri.features.tables import read_feature_tables
+from bids_asd.smri.freesurfer import morphometry
+from bids_asd.smri.model.growth import read_growth_curve
 from tests.support import SCREEN, TRACKER
 
 pytestmark = pytest.mark.filterwarnings("error")

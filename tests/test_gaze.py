@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from bids_asd.eyetrack import clock
-from bids_asd.eyetrack.samples import read_samples
+from bids_asd.eyetrack.gaze import clock
+from bids_asd.eyetrack.gaze.samples import read_samples
 from tests.support import SCREEN, as_text, call, colourful, fixations, one_viewer, write_gif, write_json
 
 MS = np.arange(100) * 10

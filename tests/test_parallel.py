@@ -9,9 +9,9 @@ from functools import partial
 import psutil
 import pytest
 
-from bids_asd import processes
-from bids_asd.errors import DataError, InputOutputError, KilledError
-from bids_asd.parallel import Workers
+from bids_asd.runtime import processes
+from bids_asd.runtime.errors import DataError, InputOutputError, KilledError
+from bids_asd.runtime.parallel import Workers
 
 # pytest-xdist has a thread of its own, which no task here meets.
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
@@ -99,7 +99,7 @@ def has_ended(pid):
 
 def test_workers_end_when_only_their_parent_is_killed():
     program = (
-        "import os, time; from bids_asd.parallel import Workers\n"
+        "import os, time; from bids_asd.runtime.parallel import Workers\n"
         "def task(): os.write(1, b'%d\\n' % os.getpid()); time.sleep(600)\n"
         "Workers.of(2).run('', {0: task, 1: task})"
     )

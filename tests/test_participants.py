@@ -6,8 +6,8 @@ import pytest
 
 from bids_asd.dataset.identifiers import match
 from bids_asd.dataset.participants import read_participants, read_people_list
-from bids_asd.errors import DataError
-from bids_asd.settings import Settings
+from bids_asd.runtime.errors import DataError
+from bids_asd.runtime.settings import Settings
 from tests.support import write_json
 
 CLEAN = (

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from nibabel.freesurfer import read_morph_data, write_morph_data
 
 from bids_asd.demo.study import add_brains, write_study
-from bids_asd.smri.anatomy import DK_REGIONS, Feature
-from bids_asd.smri.plausibility import find_impossible
+from bids_asd.smri.features.plausibility import find_impossible
+from bids_asd.smri.freesurfer.anatomy import DK_REGIONS, Feature
 from tests.support import QUICK, call, exclusions_of, predictions_of
 
 TYPICAL = {"thickness": 2.6, "area": 2400, "volume": 7000}

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bids_asd.eyetrack.timeline import scan
-from bids_asd.eyetrack.video import frames
+from bids_asd.eyetrack.stimulus.timeline import scan
+from bids_asd.eyetrack.stimulus.video import frames
 from tests.support import as_text, call, colourful, fixations, one_viewer
 
 RATE = 25

@@ -12,13 +12,13 @@ import pytest
 from bids_asd.dataset.layout import Dataset, suffix_of
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.validator import validate
-from bids_asd.eyetrack.detectors import Detectors, detection_image
-from bids_asd.eyetrack.gaze import read_gaze
-from bids_asd.eyetrack.screen import read_screen
-from bids_asd.eyetrack.timeline import scan
-from bids_asd.eyetrack.video import frames
-from bids_asd.eyetrack.weights import locate
-from bids_asd.settings import Settings
+from bids_asd.eyetrack.gaze.recording import read_gaze
+from bids_asd.eyetrack.gaze.screen import read_screen
+from bids_asd.eyetrack.stimulus.detectors import Detectors, detection_image
+from bids_asd.eyetrack.stimulus.timeline import scan
+from bids_asd.eyetrack.stimulus.video import frames
+from bids_asd.eyetrack.stimulus.weights import locate
+from bids_asd.runtime.settings import Settings
 from tests.support import QUICK, call, exclusions_of, predictions_of, run, summary_of, tsv
 
 pytestmark = pytest.mark.real_data

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from bids_asd.learning.newton import fit_linear
 from bids_asd.smri import RFECV
-from bids_asd.smri.elimination import Problem, eliminate
+from bids_asd.smri.model.elimination import Problem, eliminate
 
 CONVERGED = {
     "lg2": LogisticRegression(solver="newton-cholesky", tol=1e-10),

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from bids_asd.dataset.model_store import FORMAT_VERSION
-from bids_asd.settings import CLASSIFIERS
-from bids_asd.smri.extraction import load_stored
-from bids_asd.smri.names import Scan
+from bids_asd.runtime.settings import CLASSIFIERS
+from bids_asd.smri.features.extraction import load_stored
+from bids_asd.smri.freesurfer.names import Scan
+from bids_asd.storage.models import FORMAT_VERSION
 from tests.saved_models import FIXTURES, LEARNERS, new_people
 from tests.support import call, predictions_of, run, tsv
 

@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 
-from bids_asd.dataset.fingerprints import fingerprint
 from bids_asd.evaluation.folds import splits
 from bids_asd.evaluation.intervals import auc_interval
 from bids_asd.evaluation.metrics import auc
 from bids_asd.evaluation.nested import outer_folds
 from bids_asd.evaluation.permutations import shuffle_labels
-from bids_asd.parallel import Workers
-from bids_asd.settings import SmriSettings
-from bids_asd.smri.adjustment import Observations
-from bids_asd.smri.evaluation import evaluate, score_anew
-from bids_asd.smri.published import as_published
-from bids_asd.smri.search import Search
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.settings import SmriSettings
+from bids_asd.smri.model.adjustment import Observations
+from bids_asd.smri.model.evaluation import evaluate, score_anew
+from bids_asd.smri.model.published import as_published
+from bids_asd.smri.model.search import Search
+from bids_asd.storage.fingerprints import fingerprint
 from tests.support import assert_at_chance, cohort_of
 
 

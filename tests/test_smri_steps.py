@@ -15,14 +15,14 @@ from sklearn.naive_bayes import GaussianNB
 
 from bids_asd.learning.predictors import RandomFeatures
 from bids_asd.learning.trees import fit_forest, grow_trees
-from bids_asd.settings import CLASSIFIERS
-from bids_asd.smri.adjustment import Adjustment, Observations
-from bids_asd.smri.classifiers import fit_booster, fit_classifier
-from bids_asd.smri.explanation import lime_slopes
-from bids_asd.smri.growth import GrowthCurve, fit_growth_curve
-from bids_asd.smri.harmonisation import Harmonisation
-from bids_asd.smri.morphometry import regional_statistics
-from bids_asd.smri.published import balanced_rows
+from bids_asd.runtime.settings import CLASSIFIERS
+from bids_asd.smri.freesurfer.morphometry import regional_statistics
+from bids_asd.smri.model.adjustment import Adjustment, Observations
+from bids_asd.smri.model.classifiers import fit_booster, fit_classifier
+from bids_asd.smri.model.explanation import lime_slopes
+from bids_asd.smri.model.growth import GrowthCurve, fit_growth_curve
+from bids_asd.smri.model.harmonisation import Harmonisation
+from bids_asd.smri.model.published import balanced_rows
 from tests.support import cohort_of
 
 

@@ -8,18 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bids_asd.demo.video import Film, write_film
-from bids_asd.errors import DataError
-from bids_asd.eyetrack.fixation_maps import FixationMap
-from bids_asd.eyetrack.frame_groups import frame_groups
-from bids_asd.eyetrack.pixel_features import group_features, positions
-from bids_asd.eyetrack.pyramid import steerable_pyramid
-from bids_asd.eyetrack.scenes import read_scenes
-from bids_asd.eyetrack.stimulus import prepare_stimulus
-from bids_asd.eyetrack.timeline import find_picture, scan
-from bids_asd.eyetrack.video import GRID
-from bids_asd.eyetrack.viewing import thin
-from bids_asd.parallel import Workers
-from bids_asd.settings import PIXEL_FEATURES
+from bids_asd.eyetrack.measures.fixation_maps import FixationMap
+from bids_asd.eyetrack.model.gaze_features import thin
+from bids_asd.eyetrack.stimulus.frame_groups import frame_groups
+from bids_asd.eyetrack.stimulus.pixel_features import group_features, positions
+from bids_asd.eyetrack.stimulus.prepared import prepare_stimulus
+from bids_asd.eyetrack.stimulus.pyramid import steerable_pyramid
+from bids_asd.eyetrack.stimulus.scenes import read_scenes
+from bids_asd.eyetrack.stimulus.timeline import find_picture, scan
+from bids_asd.eyetrack.stimulus.video import GRID
+from bids_asd.runtime.errors import DataError
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.settings import PIXEL_FEATURES
 from tests.support import FILM, colourful, write_json
 
 ROW, COL = np.indices(GRID)

@@ -8,8 +8,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from bids_asd.cli.main import tools
-from bids_asd.errors import MissingInputError
-from bids_asd.eyetrack import weights
+from bids_asd.eyetrack.stimulus import weights
+from bids_asd.runtime.errors import MissingInputError
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from bids_asd.dataset.identifiers import match
 from bids_asd.dataset.participants import read_people_list
 from bids_asd.demo.brains import write_reconstruction
-from bids_asd.smri.feature_tables import read_feature_tables
+from bids_asd.smri.features.tables import read_feature_tables
 from tests.support import call
 
 # The folders, the sessions in the dataset, and the folder that each output must come from.

@@ -4,8 +4,9 @@ import argparse
 import json
 from typing import Any
 
-from bids_asd import __version__, errors
+from bids_asd import __version__
 from bids_asd.cli.parsers import APPS, DESCRIPTIONS, LEVELS, UNKNOWN_LEVEL, Number, build_parser, path
+from bids_asd.runtime import errors
 
 # BEP027 fixes these identifiers.
 _IDS = {"participant_label": "SubjectLabel", "session_label": "SessionLabel"}

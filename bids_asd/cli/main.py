@@ -17,9 +17,9 @@ from typing import Any
 
 from bids_asd import __version__
 from bids_asd.cli.parsers import APPS, Number, Parser, parse, path
-from bids_asd.errors import AppError, InputOutputError, KilledError, failed_import
-from bids_asd.progress import log, start_logging
-from bids_asd.settings import CPUS_PER_JOB, SCHEDULERS
+from bids_asd.runtime.errors import AppError, InputOutputError, KilledError, failed_import
+from bids_asd.runtime.progress import log, start_logging
+from bids_asd.runtime.settings import CPUS_PER_JOB, SCHEDULERS
 
 # Work is spread by task, so each library keeps to one thread: --n-cpus then holds, and sums do not depend on it.
 _THREADS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
@@ -158,7 +158,7 @@ def _demo(folder: Path, seed: int, n_cpus: int | None) -> None:
 
 
 def _fetch_detectors(folder: Path | None) -> None:
-    from bids_asd.eyetrack import weights
+    from bids_asd.eyetrack.stimulus import weights
 
     folder = weights.chosen_folder(folder) or weights.default_folder()
     for one in weights.WEIGHTS.values():

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from bids_asd import __version__
-from bids_asd.errors import UsageError
-from bids_asd.settings import (
+from bids_asd.runtime.errors import UsageError
+from bids_asd.runtime.settings import (
     CLASSIFIERS,
     CPUS_PER_JOB,
     PIXEL_FEATURES,

@@ -1,1 +1,1 @@
-"""BIDS and tables in, derivatives out."""
+"""BIDS and tables in: files, people, and who is analysed."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bids_asd.dataset.tables import canonical, is_missing
-from bids_asd.errors import DataError, listing
+from bids_asd.runtime.errors import DataError, listing
 
 COLUMNS = {
     "group": (

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable
 
-from bids_asd.errors import DataError, listing
+from bids_asd.runtime.errors import DataError, listing
 
 ID_COLUMNS = (
     "participant_id",

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from bids_asd.dataset import codings
-from bids_asd.dataset.files import read_json
 from bids_asd.dataset.identifiers import natural_order
 from bids_asd.dataset.participants import read_ages, read_sidecar
 from bids_asd.dataset.tables import canonical, is_missing, read_table
-from bids_asd.errors import DataError, MissingInputError, UsageError
-from bids_asd.settings import Settings
+from bids_asd.runtime.errors import DataError, MissingInputError, UsageError
+from bids_asd.runtime.settings import Settings
+from bids_asd.storage.files import read_json
 
 LABEL = re.compile(r"[0-9A-Za-z+]+")
 

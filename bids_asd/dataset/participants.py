@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_asd.arrays import Array
 from bids_asd.dataset import codings
-from bids_asd.dataset.files import read_json
 from bids_asd.dataset.identifiers import ID_COLUMNS, split_name
 from bids_asd.dataset.tables import Table, canonical, is_missing, read_rows, read_table
-from bids_asd.errors import DataError, MissingInputError, Problems, UsageError, listing
-from bids_asd.settings import Settings
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import DataError, MissingInputError, Problems, UsageError, listing
+from bids_asd.runtime.settings import Settings
+from bids_asd.storage.files import read_json
 
 MAX_AGE = 125
 _ID_NAMES = frozenset(map(canonical, ID_COLUMNS))

@@ -8,9 +8,9 @@ import pandas as pd
 
 from bids_asd.dataset.identifiers import match, natural_order, participant_id
 from bids_asd.dataset.participants import Participants, read_people_list
-from bids_asd.errors import DataError, NothingSelectedError, Problems, listing
-from bids_asd.progress import log
-from bids_asd.settings import Settings
+from bids_asd.runtime.errors import DataError, NothingSelectedError, Problems, listing
+from bids_asd.runtime.progress import log
+from bids_asd.runtime.settings import Settings
 
 IN_TRAINING_SET = "in the model's training set, so not a test of it"
 SITE_REFERENCE = "a site reference, so not a test of the model"

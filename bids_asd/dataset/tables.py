@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bids_asd.arrays import Array
-from bids_asd.dataset.files import read_text, require_file
-from bids_asd.errors import DataError, listing
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import DataError, listing
+from bids_asd.storage.files import read_text, require_file
 
 MAX_TABLE_BYTES = 256 * 2**20
 MAX_CELLS = 20_000_000

@@ -11,13 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bids_asd.dataset.files import read_bytes
 from bids_asd.dataset.tables import MAX_TABLE_BYTES
-from bids_asd.errors import AppError, listing
-from bids_asd.parallel import Workers
-from bids_asd.processes import confined
-from bids_asd.progress import log
-from bids_asd.settings import Settings
+from bids_asd.runtime.errors import AppError, listing
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.processes import confined
+from bids_asd.runtime.progress import log
+from bids_asd.runtime.settings import Settings
+from bids_asd.storage.files import read_bytes
 
 TIMEOUT_SECONDS = 600
 USUAL_ROWS = 1000

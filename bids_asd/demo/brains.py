@@ -6,9 +6,16 @@ import numpy as np
 import pandas as pd
 from nibabel.freesurfer import write_annot, write_morph_data
 
-from bids_asd.arrays import Array
-from bids_asd.smri.anatomy import DK_REGIONS, HEMISPHERES, MEASURES, SUBCORTICAL, bound_features, region_measures
-from bids_asd.smri.morphometry import SURFACE_FILES
+from bids_asd.runtime.arrays import Array
+from bids_asd.smri.freesurfer.anatomy import (
+    DK_REGIONS,
+    HEMISPHERES,
+    MEASURES,
+    SUBCORTICAL,
+    bound_features,
+    region_measures,
+)
+from bids_asd.smri.freesurfer.morphometry import SURFACE_FILES
 
 PLANTED = {
     ("lh", "superiortemporal", "thickness"): 1,

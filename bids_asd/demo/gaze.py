@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bids_asd.arrays import Array
 from bids_asd.demo.video import Film
+from bids_asd.runtime.arrays import Array
 
 # A fixation goes to the face, the body, the fractal or anywhere. A person's trait shifts the odds.
 _BASE_ODDS = np.log([0.42, 0.2, 0.3, 0.08])

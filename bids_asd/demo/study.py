@@ -8,13 +8,13 @@ import nibabel
 import numpy as np
 import pandas as pd
 
-from bids_asd.dataset.derivatives import BIDS_VERSION
-from bids_asd.dataset.files import read_json, write, write_json
 from bids_asd.demo.brains import EFFECT, feature_table, regional_means, write_reconstruction
 from bids_asd.demo.gaze import Viewers, oracle_score, record
 from bids_asd.demo.people import make_people
 from bids_asd.demo.video import Film, write_film
-from bids_asd.errors import OutputError
+from bids_asd.runtime.errors import OutputError
+from bids_asd.storage.derivatives import BIDS_VERSION
+from bids_asd.storage.files import read_json, write, write_json
 
 NAME = "Synthetic study from bids-asd"
 SCREEN = (1920, 1080)

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from bids_asd.arrays import Array
+from bids_asd.runtime.arrays import Array
 
 # The black border, as a fraction of the width and of the height.
 BORDER = np.array([0.025, 0.05])

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bids_asd.arrays import Array
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import splits, training_weights
 from bids_asd.learning.newton import fit_linear
+from bids_asd.runtime.arrays import Array
 
 
 def demographics(people: pd.DataFrame) -> Array:

@@ -4,8 +4,8 @@ import numpy as np
 import scipy
 from scipy.special import expit
 
-from bids_asd.arrays import Array
-from bids_asd.dataset.archive import storable
+from bids_asd.runtime.arrays import Array
+from bids_asd.storage.cache import storable
 
 # Scores that told nothing in the inner folds give probabilities near a half, but keep their order.
 MIN_SLOPE = 0.05

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from bids_asd.arrays import Array
+from bids_asd.runtime.arrays import Array
 
 
 def _linked(n_people: int, ties: Sequence[tuple[int, str]]) -> Array:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bids_asd.arrays import Array
-from bids_asd.errors import DataError
 from bids_asd.evaluation.cohort import Cohort
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import DataError
 
 MIN_FAMILIES_PER_CLASS = 4
 

@@ -3,9 +3,9 @@
 import numpy as np
 import scipy
 
-from bids_asd.arrays import Array
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import auc
+from bids_asd.runtime.arrays import Array
 
 Z = 1.96
 # Under cross-validation each person helps to score the others and is scored by them, so every chance likeness

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy
 
-from bids_asd.arrays import Array
 from bids_asd.evaluation.cohort import Cohort
+from bids_asd.runtime.arrays import Array
 
 
 def _ordered_pairs(scores: Array, is_case: Array) -> Array:

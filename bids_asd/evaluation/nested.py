@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from bids_asd.arrays import Array
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import assign_folds, splits
 from bids_asd.evaluation.metrics import auc
 from bids_asd.evaluation.permutations import shuffle_labels
-from bids_asd.parallel import Workers
-from bids_asd.settings import Settings
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.settings import Settings
 
 # Each use of chance has its own stream, so that asking for one analysis never changes another.
 _FOLDS, _PERMUTATIONS, _PUBLISHED = range(3)

@@ -6,10 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_asd.arrays import Array
-from bids_asd.dataset.analysis import Outputs
-from bids_asd.dataset.derivatives import RESEARCH_ONLY, write_table
-from bids_asd.dataset.files import write_json
 from bids_asd.dataset.roster import Roster
 from bids_asd.evaluation import metrics
 from bids_asd.evaluation.baselines import baseline_scores, demographics
@@ -17,7 +13,11 @@ from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.intervals import auc_interval, difference_interval
 from bids_asd.evaluation.nested import OutOfFold
 from bids_asd.evaluation.permutations import p_value
-from bids_asd.progress import log
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.progress import log
+from bids_asd.storage.analysis import Outputs
+from bids_asd.storage.derivatives import RESEARCH_ONLY, write_table
+from bids_asd.storage.files import write_json
 
 PREDICTION_COLUMNS = {
     "participant_id": "The person",

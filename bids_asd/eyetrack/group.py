@@ -5,32 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from bids_asd.arrays import Array
-from bids_asd.dataset.analysis import Analysis
-from bids_asd.dataset.derivatives import prepare_output
-from bids_asd.dataset.fingerprints import code_digest, fingerprint
 from bids_asd.dataset.layout import Dataset
-from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
-from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.dataset.validator import Validation, validating
-from bids_asd.errors import UsageError
 from bids_asd.evaluation import nested
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import require_enough
 from bids_asd.evaluation.summary import figures, model_card, summarise, summarise_training, write_results
-from bids_asd.eyetrack import evaluation, group_report
-from bids_asd.eyetrack.attention import Recipe, import_learner, require_learner
-from bids_asd.eyetrack.personal import personal_files
-from bids_asd.eyetrack.published import as_published
-from bids_asd.eyetrack.recordings import tracked_share
-from bids_asd.eyetrack.reliance import feature_table, write_feature_table
-from bids_asd.eyetrack.study import Study, wanted_features
-from bids_asd.eyetrack.trained import EyetrackModel, apply_model, read_study
-from bids_asd.eyetrack.viewing import Viewing, read_points
-from bids_asd.parallel import Workers
-from bids_asd.progress import log
+from bids_asd.eyetrack.measures.runs import tracked_share
+from bids_asd.eyetrack.measures.source import Study, wanted_features
+from bids_asd.eyetrack.model import evaluation
+from bids_asd.eyetrack.model.attention import Recipe, import_learner, require_learner
+from bids_asd.eyetrack.model.gaze_features import Viewing, read_points
+from bids_asd.eyetrack.model.published import as_published
+from bids_asd.eyetrack.model.reliance import feature_table, write_feature_table
+from bids_asd.eyetrack.model.trained import EyetrackModel, apply_model, read_study
+from bids_asd.eyetrack.report import group as group_report
+from bids_asd.eyetrack.report.personal import personal_files
 from bids_asd.report.group import GroupReport
-from bids_asd.settings import PIXEL_FEATURES, EyetrackSettings
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import UsageError
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.progress import log
+from bids_asd.runtime.settings import PIXEL_FEATURES, EyetrackSettings
+from bids_asd.storage.analysis import Analysis
+from bids_asd.storage.derivatives import prepare_output
+from bids_asd.storage.fingerprints import code_digest, fingerprint
+from bids_asd.storage.models import TrainingSet, load_model, save_model
+from bids_asd.storage.predictions import PredictionWriter
 
 
 def run(settings: EyetrackSettings) -> None:

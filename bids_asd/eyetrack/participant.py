@@ -2,18 +2,18 @@
 
 from functools import partial
 
-from bids_asd.dataset.analysis import Outputs
-from bids_asd.dataset.derivatives import prepare_output
 from bids_asd.dataset.layout import Dataset
-from bids_asd.dataset.measurements import needs_writing
-from bids_asd.dataset.model_store import load_model
 from bids_asd.dataset.roster import select_labels
-from bids_asd.errors import Problems, listing
-from bids_asd.eyetrack.participant_report import write_page
-from bids_asd.eyetrack.recordings import map_people, nothing_found
-from bids_asd.parallel import Workers
-from bids_asd.progress import log
-from bids_asd.settings import EyetrackSettings
+from bids_asd.eyetrack.measures.runs import map_people, nothing_found
+from bids_asd.eyetrack.report.participant import write_page
+from bids_asd.runtime.errors import Problems, listing
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.progress import log
+from bids_asd.runtime.settings import EyetrackSettings
+from bids_asd.storage.analysis import Outputs
+from bids_asd.storage.derivatives import prepare_output
+from bids_asd.storage.measurements import needs_writing
+from bids_asd.storage.models import load_model
 
 
 def run(settings: EyetrackSettings) -> None:
@@ -42,8 +42,8 @@ def _map(settings: EyetrackSettings, dataset: Dataset, workers: Workers) -> None
 
 
 def _predict(settings: EyetrackSettings, dataset: Dataset, workers: Workers) -> None:
-    from bids_asd.eyetrack.personal import personal_files
-    from bids_asd.eyetrack.trained import apply_model, read_study
+    from bids_asd.eyetrack.model.trained import apply_model, read_study
+    from bids_asd.eyetrack.report.personal import personal_files
 
     assert settings.model
     saved = load_model(settings.model, settings.app)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bids_asd.arrays import Array
 from bids_asd.learning.newton import logistic
+from bids_asd.runtime.arrays import Array
 
 TOLERANCE = 1e-8
 

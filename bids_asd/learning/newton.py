@@ -16,8 +16,8 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 from scipy.special import expit
 
-from bids_asd.arrays import Array
 from bids_asd.learning.predictors import Linear
+from bids_asd.runtime.arrays import Array
 
 MAX_CORRECTIONS = 60
 MAX_ITERATIONS = 500

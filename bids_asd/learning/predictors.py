@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from bids_asd.arrays import Array
-from bids_asd.dataset.archive import storable
+from bids_asd.runtime.arrays import Array
+from bids_asd.storage.cache import storable
 
 
 class Predictor(Protocol):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bids_asd.arrays import Array
 from bids_asd.learning.predictors import Trees
+from bids_asd.runtime.arrays import Array
 
 
 def grow_trees(

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 
-from bids_asd.arrays import Array
 from bids_asd.evaluation.metrics import roc
 from bids_asd.report.page import CASE, CONTROL, NEUTRAL
+from bids_asd.runtime.arrays import Array
 
 # matplotlib is slow to import, and a rerun draws nothing.
 if TYPE_CHECKING:

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_asd.dataset.analysis import Outputs
-from bids_asd.dataset.derivatives import provenance
-from bids_asd.dataset.files import plain, read_json, write
 from bids_asd.dataset.roster import Roster
-from bids_asd.errors import AppError
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import precision_at
 from bids_asd.report import charts
 from bids_asd.report.page import Page, Picture, Section, Table, interval, joined, percent
-from bids_asd.settings import Settings
+from bids_asd.runtime.errors import AppError
+from bids_asd.runtime.settings import Settings
+from bids_asd.storage.analysis import Outputs
+from bids_asd.storage.derivatives import provenance
+from bids_asd.storage.files import plain, read_json, write
 
 # Fewer people than this are counted, but not described.
 MIN_DESCRIBED = 5

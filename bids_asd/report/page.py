@@ -11,8 +11,8 @@ from typing import Any
 import jinja2
 
 from bids_asd import __version__
-from bids_asd.dataset.derivatives import RESEARCH_ONLY
-from bids_asd.dataset.files import write
+from bids_asd.storage.derivatives import RESEARCH_ONLY
+from bids_asd.storage.files import write
 
 # From Okabe and Ito's palette, which stays distinct under colour blindness.
 CASE, CONTROL, NEUTRAL = "#D55E00", "#0072B2", "#6B7280"

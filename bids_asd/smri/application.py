@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bids_asd.dataset.analysis import Outputs
 from bids_asd.dataset.layout import Dataset
-from bids_asd.dataset.model_store import SavedModel
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import SITE_REFERENCE, Roster
-from bids_asd.parallel import Workers
-from bids_asd.settings import SmriSettings
-from bids_asd.smri.brains import Brains
-from bids_asd.smri.gathering import gather
-from bids_asd.smri.personal import personal_files
-from bids_asd.smri.trained import Applied, align_sites, apply_model, select_people
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.settings import SmriSettings
+from bids_asd.smri.features.matrix import Brains
+from bids_asd.smri.features.sources import gather
+from bids_asd.smri.model.trained import Applied, align_sites, apply_model, select_people
+from bids_asd.smri.report.personal import personal_files
+from bids_asd.storage.analysis import Outputs
+from bids_asd.storage.models import SavedModel
 
 
 @dataclass(frozen=True)

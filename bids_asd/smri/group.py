@@ -7,38 +7,39 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_asd.dataset.analysis import Analysis
-from bids_asd.dataset.derivatives import prepare_output, write_table
-from bids_asd.dataset.fingerprints import code_digest, fingerprint
 from bids_asd.dataset.layout import Dataset
-from bids_asd.dataset.model_store import TrainingSet, load_model, save_model
 from bids_asd.dataset.participants import read_participants
-from bids_asd.dataset.predictions import PredictionWriter
 from bids_asd.dataset.roster import Roster
 from bids_asd.dataset.validator import Validation, validating
-from bids_asd.errors import DataError, Problems, listing
 from bids_asd.evaluation import metrics, nested
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import require_enough
 from bids_asd.evaluation.intervals import auc_interval
 from bids_asd.evaluation.summary import figures, model_card, summarise, summarise_training, write_results
-from bids_asd.parallel import Workers
-from bids_asd.progress import log
 from bids_asd.report.group import GroupReport
-from bids_asd.settings import SmriSettings
-from bids_asd.smri import evaluation, group_report
-from bids_asd.smri.adjustment import Observations, growth_exponents
+from bids_asd.runtime.errors import DataError, Problems, listing
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.progress import log
+from bids_asd.runtime.settings import SmriSettings
 from bids_asd.smri.application import apply_saved
-from bids_asd.smri.atlas import build_atlases
-from bids_asd.smri.brains import Brains
-from bids_asd.smri.evaluation import GLOBAL, MIN_PER_CLASS, ScopeResult
-from bids_asd.smri.feature_tables import read_feature_tables
-from bids_asd.smri.gathering import gather
-from bids_asd.smri.growth import GrowthCurve, read_growth_curve, require_coverage
-from bids_asd.smri.personal import personal_files
-from bids_asd.smri.published import as_published
-from bids_asd.smri.search import Search
-from bids_asd.smri.trained import SmriModel
+from bids_asd.smri.features.matrix import Brains
+from bids_asd.smri.features.sources import gather
+from bids_asd.smri.features.tables import read_feature_tables
+from bids_asd.smri.model import evaluation
+from bids_asd.smri.model.adjustment import Observations, growth_exponents
+from bids_asd.smri.model.atlas import build_atlases
+from bids_asd.smri.model.evaluation import GLOBAL, MIN_PER_CLASS, ScopeResult
+from bids_asd.smri.model.growth import GrowthCurve, read_growth_curve, require_coverage
+from bids_asd.smri.model.published import as_published
+from bids_asd.smri.model.search import Search
+from bids_asd.smri.model.trained import SmriModel
+from bids_asd.smri.report import group as group_report
+from bids_asd.smri.report.personal import personal_files
+from bids_asd.storage.analysis import Analysis
+from bids_asd.storage.derivatives import prepare_output, write_table
+from bids_asd.storage.fingerprints import code_digest, fingerprint
+from bids_asd.storage.models import TrainingSet, load_model, save_model
+from bids_asd.storage.predictions import PredictionWriter
 
 _QUALITY_COLUMNS = {
     "participant_id": "The person",

@@ -4,25 +4,33 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from bids_asd.dataset.analysis import Outputs
-from bids_asd.dataset.derivatives import prepare_output
 from bids_asd.dataset.identifiers import participant_id
 from bids_asd.dataset.layout import Dataset, entities_of, label_problem
-from bids_asd.dataset.measurements import needs_writing
-from bids_asd.dataset.model_store import SavedModel, load_model
 from bids_asd.dataset.participants import read_participants
 from bids_asd.dataset.roster import select_labels
-from bids_asd.errors import BusyError, DataError, MissingInputError, NothingSelectedError, Problems, UsageError, listing
-from bids_asd.parallel import Workers
-from bids_asd.progress import log
-from bids_asd.settings import SmriSettings
-from bids_asd.smri.brains import brains_of
-from bids_asd.smri.extraction import Morphometry, extract, table_path
-from bids_asd.smri.images import Images
-from bids_asd.smri.names import Scan
-from bids_asd.smri.participant_report import ParticipantPages
-from bids_asd.smri.plausibility import find_impossible
-from bids_asd.smri.reconstructions import LOCKS, Reconstructions, own_subjects_dir
+from bids_asd.runtime.errors import (
+    BusyError,
+    DataError,
+    MissingInputError,
+    NothingSelectedError,
+    Problems,
+    UsageError,
+    listing,
+)
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.progress import log
+from bids_asd.runtime.settings import SmriSettings
+from bids_asd.smri.features.extraction import Morphometry, extract, table_path
+from bids_asd.smri.features.matrix import brains_of
+from bids_asd.smri.features.plausibility import find_impossible
+from bids_asd.smri.freesurfer.images import Images
+from bids_asd.smri.freesurfer.names import Scan
+from bids_asd.smri.freesurfer.reconstructions import LOCKS, Reconstructions, own_subjects_dir
+from bids_asd.smri.report.participant import ParticipantPages
+from bids_asd.storage.analysis import Outputs
+from bids_asd.storage.derivatives import prepare_output
+from bids_asd.storage.measurements import needs_writing
+from bids_asd.storage.models import SavedModel, load_model
 
 
 def run(settings: SmriSettings) -> None:
@@ -50,7 +58,7 @@ def run(settings: SmriSettings) -> None:
 def _load(settings: SmriSettings) -> SavedModel | None:
     if not settings.model:
         return None
-    import bids_asd.smri.trained  # noqa: F401  (registers the model's classes)
+    import bids_asd.smri.model.trained  # noqa: F401  (registers the model's classes)
 
     return load_model(settings.model, settings.app)
 
@@ -101,7 +109,7 @@ def _reconstruct(settings: SmriSettings, dataset: Dataset, problems: Problems) -
                 _require_idle([folder.path for folder in found.get(scan, [])])
                 waiting[scan] = images[scan]
     if waiting:
-        from bids_asd.smri.recon_all import run_recon_all
+        from bids_asd.smri.freesurfer.recon_all import run_recon_all
 
         for error in problems.errors:
             log.warning("%s", error)
@@ -115,7 +123,7 @@ def _reconstruct(settings: SmriSettings, dataset: Dataset, problems: Problems) -
 def _require_idle(folders: list[Path]) -> None:
     for folder in folders:
         if any((folder / "scripts" / lock).exists() for lock in LOCKS):
-            from bids_asd.smri.recon_all import is_running
+            from bids_asd.smri.freesurfer.recon_all import is_running
 
             if is_running(folder):
                 raise BusyError(

@@ -1,0 +1,108 @@
+"""What was shown when, and where on the screen."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bids_asd.dataset.tables import canonical, is_missing, read_table
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import AmbiguityError, DataError, listing
+
+PLACEMENT_COLUMNS = ("stim_left", "stim_top", "stim_width", "stim_height")
+VIDEO_TYPES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ogv", ".flv", ".gif"),
+    *(".dv", ".ts", ".mts", ".m2ts"),
+)
+IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+_SOUND_AND_TEXT = (".wav", ".mp3", ".flac", ".ogg", ".m4a", ".aac", ".aif", ".aiff", ".txt")
+SMALLEST_BOX = 8
+# An event may outlast its video by this many seconds and this share, as a player's start and stop take time.
+OVERRUN_SECONDS, OVERRUN_SHARE = 0.5, 0.01
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """`duration` is NaN if not given. `box` is left, top, width and height in screen pixels, if given."""
+
+    stim_file: str
+    onset: float
+    duration: float
+    box: Array | None
+
+
+def read_presentations(path: Path, stimuli_dir: Path) -> list[Presentation]:
+    table = read_table(path, lambda name: canonical(name) in ("onset", "duration", "stimfile"))
+    if (column := table.column("stim_file")) is None:
+        return []
+    onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
+    boxes = np.full((len(onsets), 4), np.nan)
+    if any(table.find(name) for name in PLACEMENT_COLUMNS):
+        boxes = np.column_stack([table.numbers(table.require(name)) for name in PLACEMENT_COLUMNS])
+    presentations = {}
+    for name, onset, duration, box in zip(table.text(column), onsets, durations, boxes, strict=True):
+        if is_missing(name) or name.casefold().endswith(_SOUND_AND_TEXT):
+            continue
+        if np.isnan(onset) or duration < 0:
+            raise DataError(f"{path}: {name} needs an onset, and a duration that is not negative. Correct the row.")
+        placed = not np.isnan(box).all()
+        if placed and (np.isnan(box).any() or box[2:].min() < SMALLEST_BOX):
+            raise DataError(
+                f"{path}: {name} has {listing(box)} for {listing(PLACEMENT_COLUMNS)}. Give all four, in pixels, "
+                "with no thousands separators."
+            )
+        event = Presentation(_confined(name, stimuli_dir, path), onset, duration or np.nan, box if placed else None)
+        presentations[event.stim_file, onset, box.tobytes()] = event
+    return list(presentations.values())
+
+
+def _confined(name: str, stimuli_dir: Path, source: Path) -> str:
+    """The name relative to the stimuli folder, which it may leave only as a git-annex link."""
+    relative = Path(os.path.normpath(name.replace("\\", "/").replace("\0", "")))
+    if relative.parts[:1] == ("stimuli",) and not (stimuli_dir / "stimuli").is_dir():
+        relative = relative.relative_to("stimuli")
+    target = Path(os.path.realpath(stimuli_dir / relative))
+    is_inside = target.is_relative_to(stimuli_dir.resolve()) or "/annex/objects/" in target.as_posix()
+    if relative.is_absolute() or ".." in relative.parts or not is_inside:
+        raise DataError(
+            f"{source}: the stim_file {name} points outside {stimuli_dir}. Put the file there, or name the folder "
+            "that really holds the stimuli with --stimuli-dir."
+        )
+    if relative.suffix.casefold() not in (*VIDEO_TYPES, *IMAGE_TYPES):
+        raise DataError(f"{source}: {name} is not a known type of video or image. Convert it to MP4 or PNG.")
+    return relative.as_posix()
+
+
+def place(presentation: Presentation, size: Array, resolution: Array, placement: str | None) -> Array:
+    """Left, top, width and height in screen pixels, of a stimulus that a player shows at `size`."""
+    if presentation.box is not None:
+        return presentation.box
+    if placement is None and not np.allclose(size, resolution, rtol=0, atol=1):
+        raise AmbiguityError(
+            f"{presentation.stim_file} is {size[0]:.0f} x {size[1]:.0f} and the screen {resolution[0]:.0f} x "
+            f"{resolution[1]:.0f}, and BIDS does not say where it was drawn. Use --stimulus-placement fit, stretch "
+            f"or native, or add {listing(PLACEMENT_COLUMNS)} to events.tsv."
+        )
+    drawn = {"fit": size * (resolution / size).min(), "native": size}.get(placement or "", resolution)
+    return np.append((resolution - drawn) / 2, drawn)
+
+
+def playing(
+    presentation: Presentation, picture_end: float, seconds: float, long_events: str | None
+) -> tuple[float, float]:
+    """How long the stimulus was on the screen, and its speed. Its file lasts `seconds`, sound included."""
+    duration = presentation.duration
+    is_long = duration > seconds * (1 + OVERRUN_SHARE) + OVERRUN_SECONDS
+    if is_long and long_events is None:
+        raise AmbiguityError(
+            f"An event shows {presentation.stim_file} for longer than the {seconds:.1f} s that it lasts, so it is not "
+            "known which frame was seen when. If it ended early, use --long-events ended; if it played slowly, "
+            "--long-events slowed; if it repeated, --long-events looped. Otherwise correct the duration in events.tsv, "
+            "or check that the file is whole."
+        )
+    if duration > seconds and long_events == "slowed":
+        return duration * picture_end / seconds, seconds / duration
+    if duration > seconds and long_events == "looped":
+        return duration, 1.0
+    return float(np.fmin(duration, picture_end)), 1.0

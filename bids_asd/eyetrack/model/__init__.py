@@ -1,0 +1,1 @@
+"""The attention models, their nested evaluation, and the saved model."""

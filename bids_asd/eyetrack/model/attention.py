@@ -1,0 +1,117 @@
+"""A visual attention model: how much likelier than chance a group is to look at a pixel."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import cv2
+import numpy as np
+from scipy.special import logit
+
+from bids_asd.eyetrack.model.selection import select_features
+from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.predictors import Kernel, Linear, Predictor, RandomFeatures
+from bids_asd.learning.trees import fit_forest
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import LibraryError, failed_import
+from bids_asd.storage.cache import storable
+
+# Fixated pixels that a model is trained on, with as many others.
+N_FIXATED = 2**14
+N_SVM_PIXELS, N_SVM_FEATURES, N_TREES = 2**13, 160, 24
+_BLOCK = 2**13
+_WITHOUT_TENSORFLOW = (
+    "Without TensorFlow, train with --learner svm or --learner forest. The participant level and --model never need it."
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`columns` are the pixel features that may be used."""
+
+    learner: str
+    feature_selection: str
+    columns: Array
+    seed: int
+
+
+@storable
+@dataclass(frozen=True)
+class AttentionModel:
+    learner: str
+    columns: Array
+    mean: Array
+    scale: Array
+    predictor: Predictor
+
+    def __call__(self, pixels: Array) -> Array:
+        """The log odds of fixation for stored (pixels, features)."""
+        scores = np.empty(len(pixels), dtype=np.float32)
+        for start in range(0, len(pixels), _BLOCK):
+            block = cv2.transpose(pixels[start : start + _BLOCK])[self.columns].astype(np.float32)
+            block -= self.mean[:, None]
+            block *= self.scale[:, None]
+            scores[start : start + _BLOCK] = self.predictor(block.T)
+        return logit(np.clip(scores + 0.5, 0.01, 0.99)) if self.learner == "forest" else scores
+
+
+def _svm(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(pixels))[:N_SVM_PIXELS]
+    embedding = RandomFeatures.draw(pixels.shape[1], N_SVM_FEATURES, 0.25 / pixels.shape[1], rng)
+    embedded, labels, ones = embedding(pixels[rows]), is_fixated[rows], np.ones((1, len(rows)))
+    (machine,) = fit_linear(embedded, labels, ones, "squared_hinge", tolerance=1e-2)
+    # Platt's scaling makes a margin into log odds.
+    (platt,) = fit_linear(machine(embedded)[:, None], labels, ones, "logistic")
+    slope = platt.weights[0]
+    weights = (slope * machine.weights).astype(np.float32)
+    return Kernel(embedding, Linear(weights, float(slope * machine.intercept + platt.intercept)))
+
+
+def _forest(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
+    rows = np.random.default_rng(seed).permutation(len(pixels))[:N_FIXATED]
+    limits = {"max_depth": 8, "min_samples_leaf": 20}
+    return fit_forest(pixels[rows], is_fixated[rows], np.ones(len(rows)), N_TREES, seed % 2**31, **limits)
+
+
+def _network(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
+    return _import_network().train_network(pixels, is_fixated, seed)
+
+
+def _import_network() -> ModuleType:
+    try:
+        return import_module("bids_asd.eyetrack.model.network")
+    except Exception as error:
+        if library_error := failed_import(error):
+            raise LibraryError(f"{library_error} {_WITHOUT_TENSORFLOW}") from None
+        raise
+
+
+def require_learner(learner: str) -> None:
+    """Stop before any slow work if the learner's library is not installed."""
+    if learner == "ann" and not find_spec("tensorflow"):
+        raise LibraryError(
+            "The default learner, ann, is trained with TensorFlow, which is not installed: it has no build for some "
+            f"machines and for the newest Pythons. {_WITHOUT_TENSORFLOW}"
+        )
+
+
+def import_learner(recipe: Recipe) -> None:
+    """So that forked workers inherit TensorFlow. Their parent must never train: a fork would wait for its threads."""
+    if recipe.learner == "ann":
+        _import_network()
+
+
+def fit_attention(fixated: Array, unfixated: Array, recipe: Recipe) -> AttentionModel:
+    """From equally many stored (pixels, features) of each kind."""
+    pixels = np.vstack([fixated, unfixated]).take(recipe.columns, axis=1).astype(np.float32)
+    is_fixated = np.arange(len(pixels)) < len(fixated)
+    # A feature that varies by less than a stored level is not blown up.
+    mean, scale = pixels.mean(axis=0), 1 / np.maximum(pixels.std(axis=0), 1)
+    pixels -= mean
+    pixels *= scale
+    chosen = select_features(recipe.feature_selection, pixels, is_fixated, recipe.seed)
+    learn = {"ann": _network, "svm": _svm, "forest": _forest}[recipe.learner]
+    predictor = learn(pixels.take(chosen, axis=1), is_fixated, recipe.seed)
+    return AttentionModel(recipe.learner, recipe.columns[chosen], mean[chosen], scale[chosen], predictor)

@@ -1,0 +1,60 @@
+"""Which pixel features each group's model relies on, and in which the groups' gaze differs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bids_asd.evaluation.cohort import Cohort
+from bids_asd.evaluation.metrics import auc
+from bids_asd.eyetrack.model.attention import AttentionModel, Recipe
+from bids_asd.eyetrack.model.evaluation import Evaluation
+from bids_asd.eyetrack.model.gaze_features import Viewing
+from bids_asd.eyetrack.model.likelihood import draw_pixels
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.settings import PIXEL_FEATURES
+from bids_asd.storage.derivatives import write_table
+
+_COLUMNS = {"feature": "Pixel feature"}
+for _role in ("case", "control"):
+    _COLUMNS |= {
+        f"{_role}_selected": f"1 if the {_role} model trained on everybody uses it",
+        f"{_role}_frequency": f"Share of the outer folds whose {_role} model uses it",
+        f"{_role}_reliance": f"Rise in the {_role} model's cross-entropy when the feature is shuffled",
+        f"{_role}_mean": f"The feature, from 0 to 1, where the {_role}s looked",
+    }
+_COLUMNS["auc"] = "How well that mean alone tells the groups apart within sites; above 0.5 if higher in cases"
+
+
+def _reliance(model: AttentionModel, fixated: Array, unfixated: Array, rng: np.random.Generator) -> Array:
+    pixels, signs = np.vstack([fixated, unfixated]), np.repeat([1, -1], len(fixated))
+
+    def loss(values: Array) -> float:
+        return float(np.logaddexp(0, -signs * model(values)).mean())
+
+    rises, intact = np.zeros(len(PIXEL_FEATURES)), loss(pixels)
+    for column in model.columns:
+        shuffled = pixels.copy()
+        shuffled[:, column] = rng.permutation(pixels[:, column])
+        rises[column] = loss(shuffled) - intact
+    return rises
+
+
+def feature_table(viewing: Viewing, cohort: Cohort, recipe: Recipe, evaluation: Evaluation) -> pd.DataFrame:
+    looked_at, weights = viewing.person_means(viewing.features) / 255, cohort.weights()
+    every, rng = np.arange(len(PIXEL_FEATURES)), np.random.default_rng(recipe.seed)
+    table = pd.DataFrame({"feature": PIXEL_FEATURES, "auc": auc(cohort, looked_at.T)})
+    for side, (role, members) in enumerate((("case", cohort.is_case), ("control", ~cohort.is_case))):
+        model = evaluation.final.pair[side]
+        fixated, unfixated = (pixels[::4] for pixels in draw_pixels(viewing, weights * members, recipe.seed + 1))
+        table[f"{role}_selected"] = np.isin(every, model.columns)
+        table[f"{role}_frequency"] = np.mean(
+            [np.isin(every, fit.pair[side].columns) for fit in evaluation.fits], axis=0
+        )
+        table[f"{role}_reliance"] = _reliance(model, fixated, unfixated, rng)
+        table[f"{role}_mean"] = np.average(looked_at, axis=0, weights=weights * members)
+    return table.iloc[recipe.columns]
+
+
+def write_feature_table(table: pd.DataFrame, folder: Path) -> None:
+    write_table(folder / "features.tsv", dict(table.items()), _COLUMNS)

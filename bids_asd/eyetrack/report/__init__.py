@@ -1,0 +1,1 @@
+"""eyetrack's parts of the reports, and each person's files."""

@@ -1,0 +1,1 @@
+"""What was on the screen: videos and images, their scenes, and their pixel features."""

@@ -1,0 +1,47 @@
+"""Faces by YuNet and people by MediaPipe's selfie segmenter, both run by OpenCV."""
+
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from bids_asd.eyetrack.stimulus.video import shrink
+from bids_asd.runtime.arrays import Array
+
+FACE_THRESHOLD = 0.6
+DETECTION_PIXELS = 480 * 270
+
+
+def detection_image(picture: Array, pixel_aspect: float = 1.0) -> Array:
+    """The picture in the proportions in which it was shown, which the grid does not keep."""
+    height, width = picture.shape[0], picture.shape[1] * pixel_aspect
+    scale = (DETECTION_PIXELS / (height * width)) ** 0.5
+    return shrink(picture, max(32, round(width * scale)), max(32, round(height * scale)))
+
+
+class Detectors(threading.local):
+    """Each thread gets its own networks."""
+
+    def __init__(self, weights: Mapping[str, Path]) -> None:
+        self._face = self._people = None
+        if "face" in weights:
+            self._face = cv2.FaceDetectorYN.create(str(weights["face"]), "", (320, 320), FACE_THRESHOLD)
+        if "people" in weights:
+            self._people = cv2.dnn.readNet(str(weights["people"]))
+
+    def faces(self, image: Array) -> Array:
+        """A row a face, as fractions of the image: left, top, width, height, then x and y of each eye."""
+        if self._face is not None:
+            self._face.setInputSize(image.shape[1::-1])
+            if (found := self._face.detect(image)[1]) is not None:
+                return found[:, :8] / np.tile(image.shape[1::-1], 4)
+        return np.empty((0, 8))
+
+    def people(self, image: Array) -> Array:
+        """The probability of a person, on a square grid over the whole image."""
+        if self._people is None:
+            return np.zeros((1, 1), dtype=np.float32)
+        self._people.setInput(cv2.dnn.blobFromImage(image, 1 / 255, (256, 256), swapRB=True))
+        return self._people.forward().reshape(256, 256)

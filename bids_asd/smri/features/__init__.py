@@ -1,0 +1,1 @@
+"""One row of features a person, from reconstructions or from regional tables."""

@@ -1,0 +1,82 @@
+"""Finds brains that cannot be: values past what any brain has, in another unit, or a code for missing."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import DataError
+from bids_asd.smri.freesurfer.anatomy import UNITS, Feature
+
+# Well beyond any brain, from a newborn's to an adult's. FreeSurfer itself caps thickness at 5 mm.
+_REGIONAL_LIMITS = {"area": (0, 50_000), "volume": (0, 150_000), "thickness": (0.5, 7), "curvature": (-90, 90)}
+_BOUND_LIMITS = {"area": (-10, 20), "volume": (-30, 60), "thickness": (-5, 15), "curvature": (-90, 90)}
+_STRUCTURE_LIMITS = (0, 1_000_000)
+# How many times the other people's size is another unit: for a whole measure of a hemisphere, and for one value.
+MEASURE_FACTOR, VALUE_FACTOR = 5, 300
+MIN_PEOPLE_TO_COMPARE = 5
+MIN_FEATURES_TO_COMPARE = 4
+# With more of the people than this, the fault is the table's, and the rest cannot be trusted either.
+MOST_LEFT_OUT = 0.2
+
+
+def _limits(feature: Feature) -> tuple[float, float]:
+    if not feature.is_cortical:
+        return _STRUCTURE_LIMITS
+    return (_BOUND_LIMITS if feature.bound else _REGIONAL_LIMITS)[feature.measure]
+
+
+def _log_ratios(values: Array, features: Sequence[Feature]) -> np.ma.MaskedArray:
+    """Each size against the median of all the people. What may be zero or negative is no size, and is masked."""
+    is_size = np.array([feature.measure != "curvature" and feature.bound != "lower" for feature in features])
+    is_compared = is_size & (values > 0) & (len(values) >= MIN_PEOPLE_TO_COMPARE)
+    logs = np.ma.array(np.log(np.where(is_compared, values, 1)), mask=~is_compared)
+    return logs - np.ma.median(logs, axis=0)
+
+
+def find_impossible(values: Array, features: Sequence[Feature]) -> dict[int, str]:
+    """Why, by row, for the rows of (people, features) that no brain can have given. NaN is merely missing."""
+    reasons: dict[int, str] = {}
+    if not values.size:
+        return reasons
+
+    def describe(row: int, column: int) -> str:
+        return f"{features[column].name} is {values[row, column]:,.6g} {UNITS[features[column].measure]}"
+
+    lowest, highest = np.transpose([_limits(feature) for feature in features])
+    is_past = (values < lowest) | (values > highest)
+    for row in np.flatnonzero(is_past.any(axis=1)).tolist():
+        reasons[row] = f"{describe(row, is_past[row].argmax())}, which is not possible"
+
+    ratios = _log_ratios(values, features)
+    parts = defaultdict(list)
+    for column, feature in enumerate(features):
+        parts[feature.hemisphere, feature.measure, feature.is_cortical].append(column)
+    for (hemisphere, measure, _), columns in parts.items():
+        if len(columns) < MIN_FEATURES_TO_COMPARE:
+            continue
+        part = f"{hemisphere} {measure}".strip()
+        for row in np.flatnonzero(np.ptp(values[:, columns], axis=1) == 0).tolist():
+            reasons.setdefault(row, f"every {part} is {values[row, columns[0]]:g}, as a code for missing would be")
+        typical = np.ma.median(ratios[:, columns], axis=1).filled(0)
+        for row in np.flatnonzero(np.abs(typical) > np.log(MEASURE_FACTOR)).tolist():
+            reasons.setdefault(row, f"{part} is {np.exp(typical[row]):.3g} times the others', as in another unit")
+
+    # FreeSurfer can leave a region a few vertices, but then gives its size as a whole number, and never as 2.506.
+    is_tiny = (ratios.filled(0) < -np.log(VALUE_FACTOR)) & (values % 1 > 0)
+    is_far = is_tiny | (ratios.filled(0) > np.log(VALUE_FACTOR))
+    for row in np.flatnonzero(is_far.any(axis=1)).tolist():
+        reasons.setdefault(row, f"{describe(row, is_far[row].argmax())}, which is in another unit than the others'")
+    return dict(sorted(reasons.items()))
+
+
+def require_mostly_possible(reasons: dict[int, str], names: Sequence[str], source: str) -> None:
+    """Stop if the impossible rows, from `find_impossible`, are too many to be a few people's accidents."""
+    if reasons and (len(reasons) == len(names) or len(reasons) > max(1, MOST_LEFT_OUT * len(names))):
+        row, reason = next(iter(reasons.items()))
+        raise DataError(
+            f"{source}: {len(reasons)} of {len(names)} people have impossible values. For {names[row]}, {reason}. "
+            "Give unadjusted values in millimetres, and check that no spreadsheet took a decimal point for a "
+            "thousands separator."
+        )

@@ -1,0 +1,1 @@
+"""FreeSurfer: running recon-all, and finding and reading its reconstructions."""

@@ -1,0 +1,162 @@
+"""Where a person's FreeSurfer reconstructions are, and whether they are finished."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bids_asd.dataset.identifiers import natural_order, respell
+from bids_asd.dataset.layout import Dataset
+from bids_asd.runtime.errors import DataError, MissingInputError, listing
+from bids_asd.runtime.settings import SmriSettings
+from bids_asd.smri.freesurfer import morphometry
+from bids_asd.smri.freesurfer.images import Images
+from bids_asd.smri.freesurfer.names import Scan, ScanName, parse_name
+from bids_asd.storage.files import read_json
+
+LOCKS = ("IsRunning.lh+rh", "IsRunning.lh", "IsRunning.rh")
+# The average brains that come with FreeSurfer, and hidden folders.
+_NOT_PEOPLE = re.compile(r"\..*|fsaverage.*|cvs_avg35.*|V1_average|[lr]h\.EC_average")
+_TEMPLATE_MARKS = ("base-tps", "base-tps.fastsurfer")
+
+
+def own_subjects_dir(settings: SmriSettings) -> Path:
+    return settings.output_dir / "sourcedata" / "freesurfer"
+
+
+def record_of(folder: Path) -> Path:
+    """Our note of a reconstruction's inputs. It lies outside, since recon-all must make the folder itself."""
+    return folder.parent / ".bids-asd" / f"{folder.name}.json"
+
+
+def recorded_inputs(folder: Path) -> dict[str, Any]:
+    """The images that we began this reconstruction from; none for one that was supplied."""
+    return read_json(record_of(folder)) if record_of(folder).exists() else {}
+
+
+def has_other_inputs(folder: Path, root: Path, images: Sequence[Path] | None = None) -> bool:
+    """Whether we began this reconstruction from other images than those in the dataset now."""
+    if not (inputs := recorded_inputs(folder)):
+        return False
+    if images and set(inputs) != {image.relative_to(root).as_posix() for image in images}:
+        return True
+    name = parse_name(folder.name)
+    return Images(root).have_changed(inputs, Scan(name.label, name.session))
+
+
+def why_unfinished(folder: Path) -> str | None:
+    """recon-all writes `recon-all.done` on failure too, and after a partial run."""
+    scripts = folder / "scripts"
+    if any((scripts / lock).exists() for lock in LOCKS):
+        return "is still running, or was killed"
+    if (scripts / "recon-all.error").exists():
+        return "failed"
+    if (scripts / "recon-all.done").exists():
+        done = (scripts / "recon-all.done").read_bytes()
+        if b"END_TIME" not in done:
+            return "failed"
+        is_partial = not re.search(rb"\s-(all|autorecon-all|autorecon3)\b", done)
+        # Others run single steps on a finished reconstruction too, so only its files can tell.
+        if is_partial and (record_of(folder).exists() or not morphometry.has_files(folder)):
+            return "was not run to the end"
+    elif (scripts / "recon-all.log").exists() or record_of(folder).exists():
+        return "was not run to the end"
+    if (scripts / "recon-surf.log").exists() and not (scripts / "recon-surf.done").exists():
+        return "was not run to the end by FastSurfer"
+    if not any(folder.glob("surf/?h.*")) or not any(folder.glob("label/*.annot")):
+        return "has no labelled surfaces"
+    return None
+
+
+class Folder(NamedTuple):
+    """A reconstruction's folder, and what its name says."""
+
+    path: Path
+    name: ScanName
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool]:
+        """Lower for the one to prefer, among the folders of one scan in one place."""
+        return self.name.has_suffix, not self.name.template, not self.path.name.startswith("sub-")
+
+
+def _folders_in(place: Path, known: set[str]) -> Iterator[Folder]:
+    with os.scandir(place) as entries:
+        names = sorted(entry.name for entry in entries if entry.is_dir() and not _NOT_PEOPLE.fullmatch(entry.name))
+    templates = {name.partition(".long.")[2] for name in names}
+    for name in names:
+        if name not in templates and (name.startswith("sub-") or (place / name / "surf").is_dir()):
+            yield Folder(place / name, parse_name(name, known))
+
+
+class Reconstructions:
+    """The reconstruction folders of a dataset, by person."""
+
+    def __init__(self, settings: SmriSettings, dataset: Dataset) -> None:
+        if settings.fs_subjects_dir and not settings.fs_subjects_dir.is_dir():
+            raise MissingInputError(
+                f"--fs-subjects-dir {settings.fs_subjects_dir} is not a folder. Check the path; in a container, "
+                "check that it is mounted."
+            )
+        places = (settings.fs_subjects_dir, own_subjects_dir(settings), settings.bids_dir / "derivatives/freesurfer")
+        self.places = list(dict.fromkeys(place for place in places if place))
+        self.images = Images(dataset.root)
+        self._dataset = dataset
+        self._folders: dict[str, list[Folder]] = defaultdict(list)
+        known = set(map(str.casefold, dataset.subjects))
+        for place in filter(Path.is_dir, self.places):
+            folders = list(_folders_in(place, known))
+            labels = respell((folder.name.label for folder in folders), dataset.subjects, self._folders, place)
+            for folder in sorted(folders, key=lambda folder: folder.rank):
+                self._folders[labels[folder.name.label]].append(folder)
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({*self._dataset.subjects, *self._folders})
+
+    def of(self, label: str) -> dict[Scan, list[Folder]]:
+        """A person's folders for each scan, the preferred one first. Longitudinal templates are nobody's scan."""
+        folders = self._folders.get(label, [])
+        folders = [one for one in folders if not any((one.path / mark).exists() for mark in _TEMPLATE_MARKS)]
+        sessions = sorted(path.name[4:] for path in (self._dataset.root / f"sub-{label}").glob("ses-*/"))
+        named = {folder.name.session for folder in folders} - {None}
+        scans = defaultdict(list)
+        for folder in folders:
+            session = folder.name.session
+            if session is None:
+                # Beside sessions' own folders, one without a session is a template. Alone, it is the only session's.
+                if len(sessions) != 1 and named:
+                    continue
+                session = sessions[0] if len(sessions) == 1 else None
+            elif session not in sessions and len(parts := re.split("[-+]", session)) > 1:
+                if named & set(sessions if parts[0] == "multi" else parts):
+                    continue
+                session = None
+            else:
+                session = next((one for one in sessions if natural_order(one) == natural_order(session)), session)
+            scan = Scan(label, session)
+            if not self.images.are_gone(recorded_inputs(folder.path), scan):
+                scans[scan].append(folder)
+        return scans
+
+    def finished(self, folders: Sequence[Folder], images: Sequence[Path] | None = None) -> Path:
+        """The first of one scan's folders that is finished, and was made from the images that the dataset has."""
+        reasons = []
+        for folder in folders:
+            rivals = [other for other in folders if other.path.parent == folder.path.parent]
+            if folder.name.has_suffix and not rivals[0].name.has_suffix:
+                continue
+            if len(equals := [other.path for other in rivals if other.rank == folder.rank]) > 1:
+                raise DataError(
+                    f"{listing(equals)} are all reconstructions of one scan. Keep one, or name them by session, "
+                    "as sub-X_ses-Y."
+                )
+            reason = why_unfinished(folder.path)
+            if reason is None and has_other_inputs(folder.path, self._dataset.root, images):
+                reason = "was made from other T1w images than the dataset now has"
+            if reason is None:
+                return folder.path
+            reasons.append(f"The reconstruction {folder.path} {reason}.")
+        raise MissingInputError(" ".join(reasons or ["There is no reconstruction."]) + " Run the participant level.")

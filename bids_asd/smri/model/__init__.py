@@ -1,0 +1,1 @@
+"""Adjustment, RFECV and classifiers, their nested evaluation, and the saved model."""

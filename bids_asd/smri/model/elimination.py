@@ -1,0 +1,153 @@
+"""Recursive feature elimination with the paper's four rankers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_asd.learning.lasso import fit_lasso
+from bids_asd.learning.newton import LinearFits
+from bids_asd.learning.trees import grow_trees
+from bids_asd.runtime.arrays import Array
+
+N_TREES = 100
+# Problems are solved together while their data fit in the processor's cache.
+BATCH_CELLS = 800_000
+# A fit is finished when its last step, times this, could not change which feature leaves or any prediction.
+SAFETY = {"lg2": 5.0, "lsvm": 50.0}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`features` has every row; those in `held_out` must have weight 0."""
+
+    features: Array
+    weights: Array
+    held_out: Array
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """`best_first` orders the features. `decisions[k - 1]` scores the held-out rows with the best k, if tried.
+
+    `is_tied` marks the features to which the ranker gave no weight, so that their place in the order means nothing.
+    """
+
+    best_first: Array
+    decisions: Array
+    is_tied: Array
+
+    def best(self, count: int) -> Array:
+        """The columns of the best `count` features, less any that are tied."""
+        leading = self.best_first[:count]
+        return np.sort(leading[~self.is_tied[leading]])
+
+    @property
+    def ranks(self) -> Array:
+        """From 1 for the best feature; NaN for a tie."""
+        ranked = self.best_first[~self.is_tied[self.best_first]]
+        ranks = np.full(len(self.best_first), np.nan)
+        ranks[ranked] = np.arange(1, len(ranked) + 1)
+        return ranks
+
+
+def batches(selector: str, n_problems: int, n_cells: int) -> list[range]:
+    size = max(1, BATCH_CELLS // n_cells) if selector in SAFETY else 1
+    return [range(start, min(start + size, n_problems)) for start in range(0, n_problems, size)]
+
+
+def eliminate(
+    selector: str, problems: Sequence[Problem], is_case: Array, seed: int, coarse: bool = False
+) -> list[Elimination]:
+    """One feature a step. With `coarse`, the forest drops a tenth of them a step."""
+    if selector == "lg1":
+        return [_lasso(problem, is_case) for problem in problems]
+    if selector == "rf":
+        return [_forest(problem, is_case, seed, coarse) for problem in problems]
+    groups = batches(selector, len(problems), problems[0].features.size)
+    return [path for group in groups for path in _ridge(selector, [problems[i] for i in group], is_case)]
+
+
+def _ridge(selector: str, problems: Sequence[Problem], is_case: Array) -> Iterator[Elimination]:
+    features = np.stack([problem.features for problem in problems])
+    weights = np.stack([problem.weights for problem in problems])
+    fits = LinearFits(features, is_case, weights, "logistic" if selector == "lg2" else "squared_hinge")
+    n_problems, n_rows, n_features = features.shape
+    held_out = np.concatenate([i * n_rows + problem.held_out for i, problem in enumerate(problems)])
+    every, safety = np.arange(n_problems), SAFETY[selector]
+
+    def importances() -> Array:
+        sizes = np.where(fits.present, np.abs(fits.coefficients), np.inf)
+        sizes[:, -1] = np.inf
+        return sizes
+
+    def is_settled(step: Array, change: Array) -> bool:
+        two_weakest = np.partition(importances(), 1, axis=1)
+        gaps = np.minimum(two_weakest[:, 1] - two_weakest[:, 0], 0.1)
+        if (safety * np.abs(step[:, :-1]).max(axis=1) > gaps).any():
+            return False
+        return bool((safety * np.abs(change.take(held_out)) <= np.abs(fits.decisions.take(held_out))).all())
+
+    order = np.empty((n_problems, n_features), dtype=int)
+    decisions = np.empty((n_features, len(held_out)))
+    for remaining in reversed(range(n_features)):
+        fits.converge(is_settled)
+        decisions[remaining] = fits.decisions.take(held_out)
+        weakest = importances().argmin(axis=1)
+        order[:, remaining] = fits.columns[every, weakest]
+        if remaining:
+            fits.drop(weakest)
+    edges = np.cumsum([len(problem.held_out) for problem in problems])[:-1]
+    is_constant = [np.ptp(problem.features[problem.weights > 0], axis=0) == 0 for problem in problems]
+    return map(Elimination, order, np.split(decisions, edges, axis=1), is_constant)
+
+
+def _lasso(problem: Problem, is_case: Array) -> Elimination:
+    n_rows, n_features = problem.features.shape
+    design = np.vstack([problem.features.T, np.ones(n_rows)])
+    columns, coefficients = np.arange(n_features + 1), np.zeros(n_features + 1)
+    order, decisions = np.empty(n_features, dtype=int), np.empty((n_features, len(problem.held_out)))
+    last_size = np.zeros(n_features)
+    while remaining := len(columns) - 1:
+        coefficients = fit_lasso(design, is_case, problem.weights, coefficients)
+        sizes = np.abs(coefficients[:-1])
+        # Features with a zero coefficient leave with no refit, and then the weakest of the rest.
+        n_leaving = min(remaining, int((sizes == 0).sum()) + 1)
+        # Those that reach zero together leave in the order of their last coefficients.
+        leaving = np.lexsort((last_size[columns[:-1]], sizes))[:n_leaving]
+        last_size[columns[:-1][sizes > 0]] = sizes[sizes > 0]
+        order[remaining - n_leaving : remaining] = columns[leaving[::-1]]
+        decisions[remaining - n_leaving : remaining] = coefficients @ design[:, problem.held_out]
+        design, columns, coefficients = (np.delete(part, leaving, axis=0) for part in (design, columns, coefficients))
+    return Elimination(order, decisions, last_size == 0)
+
+
+def _forest(problem: Problem, is_case: Array, seed: int, coarse: bool) -> Elimination:
+    """Only the trees that split on a dropped feature are grown again."""
+    rng = np.random.RandomState(seed)
+    train, features = problem.weights > 0, problem.features.astype(np.float32)
+    n_features = features.shape[1]
+    # Shuffled, so that ties between unused features do not favour a hemisphere or a measure.
+    columns = rng.permutation(n_features)
+    importance, is_used = np.zeros((N_TREES, n_features)), np.zeros((N_TREES, n_features), dtype=bool)
+    votes = np.zeros((N_TREES, len(problem.held_out)))
+    order, decisions = np.empty(n_features, dtype=int), np.full((n_features, len(problem.held_out)), np.nan)
+    stale, is_tied = np.arange(N_TREES), np.zeros(n_features, dtype=bool)
+    training, testing = features[train].T.copy(), features[problem.held_out]
+    while remaining := len(columns):
+        if len(stale):
+            held_out = np.ascontiguousarray(testing[:, columns])
+            trees = grow_trees(training[columns].T, is_case[train], problem.weights[train], len(stale), rng)
+            is_used[stale] = False
+            for index, tree in zip(stale, trees, strict=True):
+                importance[index, columns] = tree.compute_feature_importances()
+                is_used[index, columns[tree.feature[tree.feature >= 0]]] = True
+                votes[index] = tree.predict(held_out).ravel()
+        decisions[remaining - 1] = votes.mean(axis=0) - 0.5
+        n_leaving = max(1, remaining // 10) if coarse else 1
+        leaving = np.argsort(importance.sum(axis=0)[columns], kind="stable")[:n_leaving]
+        order[remaining - n_leaving : remaining] = columns[leaving[::-1]]
+        is_tied[columns[leaving]] = ~is_used[:, columns[leaving]].any(axis=0)
+        stale = np.flatnonzero(is_used[:, columns[leaving]].any(axis=1))
+        columns = np.delete(columns, leaving)
+    return Elimination(order, decisions, is_tied)

@@ -1,0 +1,78 @@
+"""V(age, sex): the expected volume of cortical grey matter."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bids_asd.dataset.codings import sex_of
+from bids_asd.dataset.tables import canonical, read_table
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import DataError, listing
+from bids_asd.storage.cache import storable
+
+CONTROLS_PER_DEGREE = 15
+_KNOTS = 64
+
+
+@storable
+@dataclass(frozen=True)
+class GrowthCurve:
+    """Ages and volumes to interpolate between, for each sex; under "" when sex is not used."""
+
+    curves: dict[str, tuple[Array, Array]]
+
+    def __call__(self, age: Array, sex: Array) -> Array:
+        by_sex = {name: np.interp(age, *curve) for name, curve in self.curves.items()}
+        volume = np.mean(list(by_sex.values()), axis=0)
+        for name, values in by_sex.items():
+            volume = np.where(sex == name, values, volume)
+        return volume
+
+
+def fit_growth_curve(volume: Array, age: Array, sex: Array) -> GrowthCurve:
+    """Log volume as a polynomial in log age, cubic at most, with an offset for each sex. Flat beyond the data."""
+    degree = min(3, 1 + len(age) // (2 * CONTROLS_PER_DEGREE), len(np.unique(age)) - 1)
+    sexes = np.unique(sex)
+    centre = np.log1p(age).mean()
+
+    def design(ages: Array, levels: Array) -> Array:
+        powers = (np.log1p(ages) - centre)[:, None] ** np.arange(degree + 1)
+        return np.column_stack([powers, levels[:, None] == sexes])
+
+    rows = design(age, sex)
+    # One imaginary average person of each sex, so that a lone girl's volume is not taken for the norm.
+    prior = np.diag(np.r_[1e-9, np.full(degree, 1e-3), np.ones(len(sexes))])
+    coefficients = np.linalg.solve(rows.T @ rows + prior, rows.T @ np.log(volume))
+    ages = np.linspace(age.min(), age.max(), _KNOTS)
+    return GrowthCurve(
+        {str(name): (ages, np.exp(design(ages, np.full(_KNOTS, name)) @ coefficients)) for name in sexes}
+    )
+
+
+def read_growth_curve(path: Path) -> GrowthCurve:
+    table = read_table(path, lambda name: canonical(name) in ("age", "sex", "volume"))
+    ages, volumes = (table.numbers(table.require(name)) for name in ("age", "volume"))
+    sexes = np.array([sex_of(cell, {}) for cell in table.text(table.require("sex"))], dtype=str)
+    if not len(ages) or not ((ages >= 0) & (volumes > 0)).all():
+        raise DataError(f"{path} must have an age in years and a positive volume in every row. Correct it.")
+    curves = {}
+    for sex in np.unique(sexes):
+        points = np.unique(np.column_stack([ages, volumes])[sexes == sex], axis=0)
+        if (np.diff(points[:, 0]) == 0).any():
+            raise DataError(f"{path} gives two volumes for one age and sex ({sex}). Keep one.")
+        curves[str(sex)] = (points[:, 0].copy(), points[:, 1].copy())
+    return GrowthCurve(curves)
+
+
+def require_coverage(curve: GrowthCurve, path: Path, age: Array | None, sex: Array | None) -> None:
+    if age is None:
+        raise DataError(f"{path} gives volumes by age, but the participants have no ages. Use --age-column.")
+    if sex is not None and (absent := set(sex) - set(curve.curves)):
+        raise DataError(f"{path} has no rows for sex {listing(sorted(absent))}. Add them, or use the same coding.")
+    youngest, oldest = (max(ages[0] for ages, _ in curve.curves.values()), min(a[-1] for a, _ in curve.curves.values()))
+    if age.min() < youngest - 1 or age.max() > oldest + 1:
+        raise DataError(
+            f"{path} covers ages {youngest:g} to {oldest:g}, and the participants are {age.min():g} to "
+            f"{age.max():g} years old. Extend the curve, or check its unit."
+        )

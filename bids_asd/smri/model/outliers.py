@@ -1,0 +1,63 @@
+"""Keeps extreme brains and values from spoiling what is fitted for everybody else. Diagnoses play no part."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bids_asd.runtime.arrays import Array
+from bids_asd.smri.model.adjustment import Observations
+
+# In robust standard deviations from the site's median. Normal data pass it once in two million values.
+LIMIT = 5.0
+# With more of the people past the limit than this, a feature is skewed or has two modes, and they are no errors.
+RARE = 0.03
+# A brain with this share of its features past the limit is a failed measurement or on another scale.
+EXTREME_SHARE = 0.2
+MOST_SET_ASIDE = 0.1
+MIN_SITE_SIZE = 5
+# Covariates are often skewed, so their fences lie this many interquartile ranges beyond the quartiles.
+COVARIATE_FENCE = 10.0
+_MAD_TO_SD = 1.4826
+
+
+def _centre_and_reach(values: Array, site: Array) -> tuple[Array, Array]:
+    """For each cell of (people, features): the median at the person's site, and how far from it a usual value lies."""
+    centre = np.tile(np.median(values, axis=0), (len(values), 1))
+    sites = [rows for name in np.unique(site) if len(rows := np.flatnonzero(site == name)) >= MIN_SITE_SIZE]
+    for rows in sites:
+        centre[rows] = np.median(values[rows], axis=0)
+    distance = np.abs(values - centre)
+    spread = np.tile(np.median(distance, axis=0), (len(values), 1))
+    # A site may vary more than the rest. That it varies less is, with few people, often chance.
+    for rows in sites:
+        spread[rows] = np.maximum(spread[rows], np.median(distance[rows], axis=0))
+    allowance_for_few_people = 1 + 10 / len(values)
+    return centre, np.where(spread > 0, LIMIT * allowance_for_few_people * _MAD_TO_SD * spread, np.inf)
+
+
+def _is_past_fence(covariate: Array) -> Array:
+    first, third = np.percentile(covariate, [25, 75])
+    reach = COVARIATE_FENCE * (third - first) or np.inf
+    return (covariate < first - reach) | (covariate > third + reach)
+
+
+def tame(people: Observations) -> tuple[Observations, Array]:
+    """The people with their extreme values replaced, and a mask of those who are fit to learn from.
+
+    A rare extreme value becomes its site's median, since even at the limit it would tilt a fit. Commoner ones are
+    pulled in to the limit. Only training people come here: whoever is scored keeps their own values.
+    """
+    values = np.column_stack([people.values, np.nan_to_num(people.cortex_volume)])
+    centre, reach = _centre_and_reach(values, people.site)
+    is_extreme = np.abs(values - centre) > reach
+    is_rare = is_extreme.sum(axis=0) <= max(1, RARE * len(values))
+    tamed = np.where(is_extreme & is_rare, centre, np.clip(values, centre - reach, centre + reach))
+
+    share = is_extreme[:, :-1].mean(axis=1)
+    for covariate in people.covariates.values():
+        if covariate.dtype.kind == "f":
+            share[_is_past_fence(covariate)] = 1
+    worst = np.argsort(-share, kind="stable")[: int(MOST_SET_ASIDE * len(share))]
+    is_usual = np.ones(len(share), dtype=bool)
+    is_usual[worst] = share[worst] < EXTREME_SHARE
+    return replace(people, values=tamed[:, :-1].copy(), cortex_volume=tamed[:, -1].copy()), is_usual

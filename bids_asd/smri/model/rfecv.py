@@ -1,0 +1,116 @@
+"""RFECV as a scikit-learn selector."""
+
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import check_cv
+from sklearn.utils import ClassifierTags, check_random_state
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from bids_asd.evaluation.metrics import balanced_accuracy
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.settings import SELECTORS
+from bids_asd.smri.model.elimination import Elimination, Problem, batches, eliminate
+
+_SCORERS = {
+    "balanced_accuracy": lambda truth, decisions: balanced_accuracy(truth, decisions > 0),
+    "accuracy": lambda truth, decisions: ((decisions > 0) == truth).mean(axis=1),
+    "roc_auc": lambda truth, decisions: np.array([roc_auc_score(truth, row) for row in decisions]),
+}
+
+
+class RFECV(SelectorMixin, BaseEstimator):
+    """Recursive feature elimination with cross-validation, one feature a step, for two classes.
+
+    Parameters
+    ----------
+    ranker : {"lg1", "lg2", "lsvm", "rf"}
+        Logistic regression with an L1 or L2 penalty, a linear SVM (all with C = 1), or a forest of 100 trees.
+    cv : int, splitter or iterable of splits
+    scoring : {"balanced_accuracy", "accuracy", "roc_auc"}
+    n_jobs : int or None
+        Processes, as in joblib. The result does not depend on it.
+    random_state : int, RandomState or None
+        Seeds the forest.
+
+    Attributes
+    ----------
+    support_, ranking_, n_features_, cv_results_
+        As in `sklearn.feature_selection.RFECV`, except that a tied feature is never selected.
+    tied_ : boolean array of shape (n_features,)
+        The features to which the ranker gave no weight. Their order in `ranking_` means nothing.
+    """
+
+    def __init__(
+        self,
+        ranker: str = "lg2",
+        *,
+        cv: Any = 10,
+        scoring: str = "balanced_accuracy",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.ranker = ranker
+        self.cv = cv
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> "RFECV":
+        for name, value, allowed in (("ranker", self.ranker, SELECTORS), ("scoring", self.scoring, tuple(_SCORERS))):
+            if value not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {value!r}.")
+        X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+        if type_of_target(y, raise_unknown=True) != "binary" or len(np.unique(y)) != 2:
+            raise ValueError("Only binary classification is supported. y must have two classes, not one class or more.")
+        self.classes_ = np.unique(y)
+        is_case = y == self.classes_[1]
+        folds = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
+        if any(len(np.unique(is_case[train])) < 2 for train, _ in folds):
+            raise ValueError("A training fold has only one class. Use a stratified splitter.")
+        problems = [Problem(X, np.bincount(train, minlength=len(y)).astype(float), test) for train, test in folds]
+        problems.append(Problem(X, np.ones(len(y)), np.arange(0)))
+        seed = check_random_state(self.random_state).randint(2**31)
+        parts = batches(self.ranker, len(problems), X.size)
+        done = Parallel(self.n_jobs if len(parts) > 1 else 1)(
+            delayed(_eliminate)(self.ranker, [problems[i] for i in part], is_case, seed) for part in parts
+        )
+        *paths, final = (path for part in done for path in part)
+        scorer = _SCORERS[self.scoring]
+        scores = np.array([scorer(is_case[test], path.decisions) for (_, test), path in zip(folds, paths, strict=True)])
+        kept = final.best(int(np.argmax(scores.sum(axis=0))) + 1)
+        self.n_features_ = len(kept)
+        self.support_ = np.isin(np.arange(X.shape[1]), kept)
+        self.tied_ = final.is_tied
+        dropped = final.best_first[~self.support_[final.best_first]]
+        self.ranking_ = np.ones(X.shape[1], dtype=int)
+        self.ranking_[dropped] = 2 + np.arange(len(dropped))
+        self.cv_results_ = {
+            "mean_test_score": scores.mean(axis=0),
+            "std_test_score": scores.std(axis=0),
+            **{f"split{i}_test_score": row for i, row in enumerate(scores)},
+            "n_features": np.arange(1, X.shape[1] + 1),
+        }
+        return self
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+
+def _eliminate(ranker: str, problems: list[Problem], is_case: Array, seed: int) -> list[Elimination]:
+    # Products this small are slower on several threads.
+    with threadpool_limits(1):
+        return eliminate(ranker, problems, is_case, seed)

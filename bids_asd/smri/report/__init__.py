@@ -1,0 +1,1 @@
+"""smri's parts of the reports, and each person's files."""

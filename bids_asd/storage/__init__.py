@@ -1,0 +1,1 @@
+"""Derivatives, models and caches out."""

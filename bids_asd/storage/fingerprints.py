@@ -1,0 +1,52 @@
+"""Digests that tell whether stored work still matches its inputs."""
+
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bids_asd
+from bids_asd.runtime.errors import MissingInputError
+from bids_asd.storage.files import require_file
+
+
+def _summarise(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else vars(value)
+
+
+def fingerprint(*parts: Any) -> str:
+    """A digest of arrays, plain values and objects made of them."""
+    return hashlib.sha256(json.dumps(parts, default=_summarise).encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    require_file(path)
+    try:
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise MissingInputError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from None
+
+
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """Changes whenever the file is rewritten, even with its old date, at no cost of reading it."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@cache
+def code_digest() -> str:
+    """Installs from git share a version number, so cached work is tied to the source itself."""
+    package = Path(bids_asd.__file__).parent
+    sources = sorted([*package.rglob("*.py"), *package.rglob("*.html")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
