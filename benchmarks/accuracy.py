@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticR
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import PAPER_FILM
+from benchmarks.harness import DIAGNOSIS, PAPER_FILM
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import auc
 from bids_asd.smri.features.tables import read_feature_tables
@@ -37,7 +37,7 @@ def plain_logistic_regression(bench, ours, tables):
         standard = StandardScaler().fit(residuals[~test]).transform(residuals)
         for row, model in zip(scores, (LogisticRegression(max_iter=2000), LogisticRegressionCV(**tuned)), strict=True):
             row[test] = model.fit(standard[~test], ours["is_case"][~test]).decision_function(standard[test])
-    return auc(Cohort.of(ours), scores)
+    return auc(Cohort.of(ours, DIAGNOSIS), scores)
 
 
 def abide(bench):

@@ -18,7 +18,9 @@ import psutil
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_feature_table, add_gaze, write_study
 from bids_asd.demo.video import Film
+from bids_asd.evaluation.diagnosis import Diagnosis
 
+DIAGNOSIS = Diagnosis({"case": "ASD", "control": "TD"})
 PAPER_FILM = Film((1920, 1080), n_clips=9, clip_seconds=6, frame_rate=30)
 
 

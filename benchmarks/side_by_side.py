@@ -23,7 +23,7 @@ from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import PAPER_FILM, row, timed
+from benchmarks.harness import DIAGNOSIS, PAPER_FILM, row, timed
 from benchmarks.plain_features import plain_features
 from bids_asd.demo.brains import PLANTED, feature_table, write_reconstruction
 from bids_asd.demo.gaze import Viewers, record
@@ -43,7 +43,6 @@ from bids_asd.eyetrack.stimulus.timeline import scan
 from bids_asd.eyetrack.stimulus.video import frames
 from bids_asd.eyetrack.stimulus.weights import locate
 from bids_asd.runtime.parallel import Workers
-from bids_asd.runtime.settings import SmriSettings
 from bids_asd.smri import RFECV
 from bids_asd.smri.freesurfer import morphometry
 from bids_asd.smri.freesurfer.anatomy import bound_features
@@ -51,6 +50,7 @@ from bids_asd.smri.model.adjustment import Observations, growth_exponents
 from bids_asd.smri.model.classifiers import GRIDS
 from bids_asd.smri.model.evaluation import evaluate
 from bids_asd.smri.model.search import Search
+from bids_asd.smri.settings import SmriSettings
 
 FEATURES = bound_features("dk")
 RANKERS = {
@@ -129,16 +129,16 @@ def rfecv(bench, rankers):
 def nested(bench):
     warm_up(bench)
     people, values = brains(664, n_sites=12)
-    cohort, theirs, kept = Cohort.of(people), 0, []
+    cohort, theirs, kept = Cohort.of(people, DIAGNOSIS), 0, []
     models = {"lr": LogisticRegression(), "lsvm": LinearSVC(), "gnb": GaussianNB()}
     for rows in (np.arange(664), *cohort.by_site().values()):
-        seconds, selector = plain_rfecv(bench, "lg2", minmax_scale(values[rows]), cohort.is_case[rows], 16)
+        seconds, selector = plain_rfecv(bench, "lg2", minmax_scale(values[rows]), cohort.truth[rows], 16)
         kept.append(selector.support_)
         for name, model in models.items():
             grid = GridSearchCV(
                 model, [{k: [v] for k, v in point.items()} for point in GRIDS[name]], n_jobs=bench.n_cpus
             )
-            seconds += timed(partial(grid.fit, scale(selector.transform(values[rows])), cohort.is_case[rows]))[0]
+            seconds += timed(partial(grid.fit, scale(selector.transform(values[rows])), cohort.truth[rows]))[0]
         theirs += seconds
     covariates = {"age": people["age"].to_numpy(), "sex": people["sex"].to_numpy(str)}
     observed = Observations(values, cohort.site, values[:, 2::8].sum(axis=1), covariates)
@@ -146,7 +146,7 @@ def nested(bench):
     folds = outer_folds(cohort, SmriSettings(bench.folder, bench.folder, "group"))
     # As the command sets it. Forked workers would otherwise each have a thread for every processor.
     with threadpool_limits(1):
-        workers = Workers.of(bench.n_cpus)
+        workers = Workers(bench.n_cpus)
         ours, (results, *_) = timed(partial(evaluate, observed, cohort, folds, search, "both", workers))
     found = [
         n_planted(np.flatnonzero(support))
@@ -172,7 +172,7 @@ def reconstruction(bench):
 def pixel_features(bench):
     path, weights = bench.folder / "film.mp4", locate(["face", "people"], bench.detectors[1])
     write_film(replace(PAPER_FILM, n_clips=1), path)
-    decoded, timeline = list(frames(path)), scan(path)
+    decoded, timeline = list(frames(path)), scan(path)[0]
 
     def plain(source, detectors):
         cv2.setNumThreads(bench.n_cpus)
@@ -184,8 +184,8 @@ def pixel_features(bench):
 
     def fast(own_timeline, own_weights):
         cv2.setNumThreads(1)
-        workers = Workers.of(bench.n_cpus)
-        own = own_timeline or scan(path, workers=workers)
+        workers = Workers(bench.n_cpus)
+        own = own_timeline or scan(path, workers=workers)[0]
         return prepare_stimulus(
             "film", path, own, read_scenes(path, own), 2.0, own_weights, bench.fresh("cache"), workers
         )
@@ -214,7 +214,7 @@ def network(bench, most_epochs=25):
     film, path, rng = Film(n_clips=3), bench.folder / "small.mp4", np.random.default_rng(0)
     write_film(film, path)
     stimulus = prepare_stimulus(
-        "film", path, timeline := scan(path), read_scenes(path, timeline), 2.0, {}, bench.folder, Workers()
+        "film", path, timeline := scan(path)[0], read_scenes(path, timeline), 2.0, {}, bench.folder, Workers()
     )
     gaze = np.nan_to_num(
         [record(film, Viewers(frequency=film.frame_rate), False, rng).eyes[0] for _ in range(400)], nan=0.5

@@ -10,7 +10,7 @@ from pathlib import Path
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_brains, add_gaze, write_study
 from bids_asd.demo.video import Film
-from bids_asd.runtime.settings import CLASSIFIERS
+from bids_asd.smri.settings import CLASSIFIERS
 from bids_asd.storage.models import FORMAT_VERSION
 from tests.support import NO_DETECTORS, PROJECT, call, predictions_of, table_study, tsv
 

@@ -16,9 +16,11 @@ from bids_asd.cli import main
 from bids_asd.demo.study import add_feature_table, write_study
 from bids_asd.demo.video import Film
 from bids_asd.evaluation.cohort import Cohort
+from bids_asd.evaluation.diagnosis import Diagnosis
 
 PROJECT = Path(__file__).parent.parent
 FILM = Film((320, 180), n_clips=3, clip_seconds=3, frame_rate=15)
+DIAGNOSIS = Diagnosis({"case": "ASD", "control": "TD"})
 NO_DETECTORS = ("--skip-features", "face", "people")
 QUICK = ("--scope", "global", "--classifiers", "lr", "--folds", 2)
 # The commands of the interpreter that runs the tests, whether or not its environment is activated.
@@ -77,9 +79,8 @@ def snapshot(folder):
 def cohort_of(is_case, site=None, family=None):
     n = len(is_case)
     site = np.full(n, "") if site is None else np.asarray(site, dtype=str)
-    return Cohort(
-        np.asarray(is_case, dtype=bool), site, np.arange(n) if family is None else np.asarray(family), np.arange(n)
-    )
+    family = np.arange(n) if family is None else np.asarray(family)
+    return Cohort(DIAGNOSIS, np.asarray(is_case, dtype=bool), site, family, np.arange(n))
 
 
 def assert_at_chance(areas):

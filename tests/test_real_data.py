@@ -30,7 +30,7 @@ def test_abide1(real_data, tmp_path):
     summary = summary_of(tmp_path)
     assert (summary["n"], len(exclusions_of(tmp_path)), summary["n_features"]) == (1027, 85, 204)
     assert 0.58 < summary["auc"] < 0.67
-    assert validate(tmp_path, tmp_path / "work")["status"] == "The dataset is valid BIDS."
+    assert validate(tmp_path, tmp_path / "work").status == "The dataset is valid BIDS."
 
 
 def test_the_first_authors_table_gives_544_features(real_data, tmp_path):
@@ -55,7 +55,7 @@ def test_office(real_data, tmp_path):
     assert 0.55 < summary["auc"] < 0.8 and summary["baselines"]["time_on_faces"] == pytest.approx(0.68, abs=0.04)
     assert len(list(tmp_path.glob("sub-*/beh/*fixmap_beh.tsv"))) == 103
     assert len(list(tmp_path.glob("sub-*/beh/*votes_beh.tsv"))) == len(predictions_of(tmp_path))
-    assert validate(tmp_path, tmp_path / "work")["status"] == "The dataset is valid BIDS."
+    assert validate(tmp_path, tmp_path / "work").status == "The dataset is valid BIDS."
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_faces_and_people_agree_with_the_reference(real_data):
     ("name", "n_frames", "seconds"), [("book.mkv", 109, 3.63), ("walk.mkv", 89, 2.97), ("thanks.mkv", 51, 1.7)]
 )
 def test_reads_a_real_clip(real_data, name, n_frames, seconds):
-    timeline = scan(real_data / "clips" / name)
+    timeline, _ = scan(real_data / "clips" / name)
     assert (timeline.n_frames, timeline.edges[0], len(timeline.cuts)) == (n_frames, 0, 0)
     assert timeline.edges[-1] == pytest.approx(seconds, abs=0.02)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from typing import Any
 
 from bids_asd import __version__
@@ -14,12 +15,8 @@ _RESOURCES = {
     "smri": {"cpu-cores": 2, "ram": 10, "walltime-estimate": 23 * 3600},
     "eyetrack": {"cpu-cores": 2, "ram": 4, "walltime-estimate": 2 * 3600},
 }
-_ERRORS = (
-    *(errors.AppError, errors.NothingSelectedError, errors.UsageError, errors.DataError, errors.MissingInputError),
-    *(errors.LibraryError, errors.OutputError, errors.InputOutputError, errors.BusyError),
-)
 EXIT_CODES = dict(
-    sorted({UNKNOWN_LEVEL: "The analysis level is unknown", **{e.exit_code: e.meaning for e in _ERRORS}}.items())
+    sorted({UNKNOWN_LEVEL: "The analysis level is unknown", **{e.exit_code: e.meaning for e in errors.ERRORS}}.items())
 )
 
 
@@ -108,3 +105,17 @@ def descriptor(app: str) -> dict[str, Any]:
 
 def descriptor_text(app: str) -> str:
     return json.dumps(descriptor(app), indent=2) + "\n"
+
+
+def add_descriptor_flag(parser: argparse.ArgumentParser, app: str) -> None:
+    """Give an app's parser `--bids-exec-spec`, which prints its descriptor and exits."""
+
+    class PrintDescriptor(argparse.Action):
+        def __call__(self, *_: Any, **__: Any) -> None:
+            sys.stdout.write(descriptor_text(app))
+            parser.exit()
+
+    options: dict[str, Any] = {"action": PrintDescriptor, "nargs": 0, "default": argparse.SUPPRESS}
+    parser.add_argument(
+        "--bids-exec-spec", "--bids_exec_spec", help="print the Boutiques descriptor and exit", **options
+    )

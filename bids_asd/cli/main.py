@@ -1,7 +1,5 @@
 """The three commands."""
 
-import atexit
-import gc
 import os
 import signal
 import sys
@@ -16,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from bids_asd import __version__
-from bids_asd.cli.parsers import APPS, Number, Parser, parse, path
+from bids_asd.cli.boutiques import add_descriptor_flag
+from bids_asd.cli.parsers import APPS, Number, Parser, build_parser, parse, path
 from bids_asd.runtime.errors import AppError, InputOutputError, KilledError, failed_import
-from bids_asd.runtime.progress import log, start_logging
-from bids_asd.runtime.settings import CPUS_PER_JOB, SCHEDULERS
+from bids_asd.runtime.parallel import collect_garbage_rarely, when_parent_ends
+from bids_asd.runtime.progress import CALLER_VARIABLE, log, start_logging
+from bids_asd.smri.settings import CPUS_PER_JOB, SCHEDULERS
 
 # Work is spread by task, so each library keeps to one thread: --n-cpus then holds, and sums do not depend on it.
 _THREADS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR")
@@ -48,7 +48,9 @@ def run_app(app: str, given: dict[str, Any]) -> None:
     if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111  (Path.home raises for an unknown user)
         for name in ("MPLCONFIGDIR", "KERAS_HOME", "XDG_CACHE_HOME"):
             os.environ.setdefault(name, str(settings.work / "home"))
-    import_module(f"bids_asd.{app}.{settings.analysis_level}").run(settings)
+    from bids_asd.workflow.run import run
+
+    run(import_module(f"bids_asd.{app}.app").APP, settings)
 
 
 def _stop(number: int, _: object) -> None:
@@ -69,13 +71,12 @@ def _signal_of(stop: KeyboardInterrupt) -> int:
 
 def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
     os.environ.update(ENVIRONMENT)
-    # The libraries make millions of lasting objects. Searching those for garbage takes a second as they are imported,
-    # and another at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_garbage_rarely()
     start_logging()
     sys.unraisablehook = _repeat_lost_stop
     signal.signal(signal.SIGTERM, _stop)
+    if caller := os.environ.get(CALLER_VARIABLE):
+        when_parent_ends(int(caller), partial(os.kill, os.getpid(), signal.SIGTERM))
     try:
         work()
     except KeyboardInterrupt as stop:
@@ -108,7 +109,9 @@ def _explain(error: Exception, crash_folder: Path | None) -> AppError:
 
 
 def _app(app: str, arguments: Sequence[str] | None = None) -> int:
-    given = parse(app, arguments)
+    parser = build_parser(app)
+    add_descriptor_flag(parser, app)
+    given = parse(parser, arguments)
     return _guarded(partial(run_app, app, given), given["output_dir"] / "logs")
 
 

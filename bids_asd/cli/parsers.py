@@ -3,24 +3,16 @@
 import argparse
 import dataclasses
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from bids_asd import __version__
+from bids_asd.eyetrack.settings import PIXEL_FEATURES, EyetrackSettings
 from bids_asd.runtime.errors import UsageError
-from bids_asd.runtime.settings import (
-    CLASSIFIERS,
-    CPUS_PER_JOB,
-    PIXEL_FEATURES,
-    SCHEDULERS,
-    SELECTORS,
-    EyetrackSettings,
-    Settings,
-    SmriSettings,
-)
+from bids_asd.runtime.settings import Settings
+from bids_asd.smri.settings import CLASSIFIERS, CPUS_PER_JOB, SCHEDULERS, SELECTORS, SmriSettings
 
 LEVELS = ("participant", "group")
 UNKNOWN_LEVEL = 17
@@ -98,14 +90,6 @@ class Parser(argparse.ArgumentParser):
         return add
 
 
-class _PrintDescriptor(argparse.Action):
-    def __call__(self, parser: Any, *_: Any) -> None:
-        from bids_asd.cli.boutiques import descriptor_text
-
-        sys.stdout.write(descriptor_text(self.const))
-        parser.exit()
-
-
 def build_parser(app: str) -> Parser:
     parser = Parser(
         APPS[app].app,
@@ -120,15 +104,6 @@ def build_parser(app: str) -> Parser:
         "analysis_level", choices=LEVELS, help="group also does any cheap participant work that is missing."
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    parser.add_argument(
-        "--bids-exec-spec",
-        "--bids_exec_spec",
-        action=_PrintDescriptor,
-        nargs=0,
-        const=app,
-        default=argparse.SUPPRESS,
-        help="print the Boutiques descriptor and exit",
-    )
     _add_shared(parser)
     {"smri": _add_smri, "eyetrack": _add_eyetrack}[app](parser)
     return parser
@@ -296,9 +271,8 @@ def _add_eyetrack(parser: Parser) -> None:
     )
 
 
-def parse(app: str, arguments: Sequence[str] | None) -> dict[str, Any]:
-    """The settings that were given."""
-    parser = build_parser(app)
+def parse(parser: Parser, arguments: Sequence[str] | None) -> dict[str, Any]:
+    """The settings that an app's command line gives, by field name. A wrong one ends the process."""
     given = vars(parser.parse_args(arguments))
     for name, every in (("selectors", SELECTORS), ("classifiers", CLASSIFIERS)):
         if name in given:

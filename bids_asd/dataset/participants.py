@@ -11,7 +11,7 @@ import pandas as pd
 
 from bids_asd.dataset import codings
 from bids_asd.dataset.identifiers import ID_COLUMNS, split_name
-from bids_asd.dataset.tables import Table, canonical, is_missing, read_rows, read_table
+from bids_asd.dataset.tables import TextTable, canonical, is_missing, read_rows, read_table
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, MissingInputError, Problems, UsageError, listing
 from bids_asd.runtime.settings import Settings
@@ -29,13 +29,18 @@ class Participants:
     people: pd.DataFrame
     years_per_age_unit: float = 1.0
 
+    @classmethod
+    def nobody(cls, path: Path) -> "Participants":
+        """In place of a table that is absent or unreadable."""
+        return cls(path, pd.DataFrame(index=pd.Index([], dtype=str)))
+
 
 def read_participants(settings: Settings, covariates: Sequence[str] = ()) -> Participants:
     """Diagnoses, and the table itself, are optional when a trained model is applied."""
     path = settings.participants_file or settings.bids_dir / "participants.tsv"
     if not settings.participants_file and not path.exists() and not path.is_symlink():
         if settings.model:
-            return Participants(path, pd.DataFrame(index=pd.Index([], dtype=str)))
+            return Participants.nobody(path)
         raise MissingInputError(f"{path} does not exist. Add it, or name a table with --participants-file.")
     reader = _Reader(path, settings)
     columns: dict[str, Any] = {}
@@ -70,7 +75,7 @@ def _merge_repeats(people: pd.DataFrame, path: Path) -> pd.DataFrame:
     return people.groupby(level=0, sort=False).first()
 
 
-def read_ages(table: Table, column: int, years_per_unit: float) -> Array:
+def read_ages(table: TextTable, column: int, years_per_unit: float) -> Array:
     """Years. A capped age such as `89+` counts as its bound."""
     cells = [re.sub(r"^[>\u2265]=?\s*|\s*\+$", "", cell) for cell in table.text(column)]
     ages = table.numbers(column, cells, "Correct it, or ignore ages with --age-column none") * years_per_unit

@@ -39,7 +39,7 @@ def canonical(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     path: Path
     header: list[str]
     rows: list[list[str]]
@@ -130,7 +130,7 @@ class Table:
         return None
 
 
-def read_table(path: Path, is_column: Callable[[str], bool]) -> Table:
+def read_table(path: Path, is_column: Callable[[str], bool]) -> TextTable:
     """Read text or an Excel workbook. The header is the first wide row with a name that `is_column` knows."""
     candidates = _sheets(path) if _is_workbook(path) else _splits(path, is_column)
     headed = [(rows, separator, _header_row(rows, is_column)) for rows, separator in candidates if rows]
@@ -152,7 +152,7 @@ def read_table(path: Path, is_column: Callable[[str], bool]) -> Table:
                 "Quote any cell that holds the separator, and give every column a name."
             )
     _check_size(path, len(body) * len(header))
-    return Table(path, header, [(row + [""] * (len(header) - len(row)))[: len(header)] for row in body], separator)
+    return TextTable(path, header, [(row + [""] * (len(header) - len(row)))[: len(header)] for row in body], separator)
 
 
 def read_rows(path: Path) -> list[list[str]]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,14 +15,19 @@ from typing import Any
 from bids_asd.dataset.tables import MAX_TABLE_BYTES
 from bids_asd.runtime.errors import AppError, listing
 from bids_asd.runtime.parallel import Workers
-from bids_asd.runtime.processes import confined
-from bids_asd.runtime.progress import log
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.files import read_bytes
 
 TIMEOUT_SECONDS = 600
 USUAL_ROWS = 1000
-Validation = Callable[[], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What the validator made of a dataset: a sentence, and findings by severity, code, count, example and message."""
+
+    status: str
+    findings: list[dict[str, Any]]
 
 
 def _rows_to_check(root: Path) -> int:
@@ -32,17 +38,16 @@ def _rows_to_check(root: Path) -> int:
         return USUAL_ROWS
 
 
-def validate(root: Path, scratch: Path) -> dict[str, Any]:
-    """`status`, and the `findings` counted by severity and code."""
+def validate(root: Path, scratch: Path) -> Validation:
+    """Run the validator on the dataset at `root`, with its own cache in `scratch`."""
     command = [sys.executable, "-c", "from bids_validator_deno import cli; cli()"]
     command += [str(root.absolute()), "--format", "json", f"--max-rows={_rows_to_check(root)}", "--ignoreNiftiHeaders"]
     environment = {**os.environ, "DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
     try:
-        with confined():
-            finished = subprocess.run(command, capture_output=True, env=environment, timeout=TIMEOUT_SECONDS)
+        finished = subprocess.run(command, capture_output=True, env=environment, timeout=TIMEOUT_SECONDS)
         issues = json.loads(finished.stdout)["issues"]
     except (OSError, subprocess.TimeoutExpired, ValueError, KeyError):
-        return {"status": "The validator could not finish on this dataset.", "findings": []}
+        return Validation("The validator could not finish on this dataset.", [])
     findings: dict[tuple[str, str], dict[str, Any]] = {}
     for issue in issues["issues"]:
         severity, code = issue.get("severity", "error"), issue["code"]
@@ -52,25 +57,18 @@ def validate(root: Path, scratch: Path) -> dict[str, Any]:
     status = "The dataset is valid BIDS."
     if errors := [code for severity, code in findings if severity == "error"]:
         status = f"The BIDS validator found errors, which do not stop the run: {listing(errors)}."
-    return {"status": status, "findings": [findings[key] for key in sorted(findings) if key[0] != "ignore"]}
-
-
-def _validate_input(settings: Settings) -> dict[str, Any]:
-    if settings.skip_bids_validation:
-        return {"status": "Validation was skipped.", "findings": []}
-    settings.work.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".validator-", dir=settings.work, ignore_cleanup_errors=True) as scratch:
-        return validate(settings.bids_dir, Path(scratch))
+    return Validation(status, [findings[key] for key in sorted(findings) if key[0] != "ignore"])
 
 
 @contextmanager
-def validating(settings: Settings, workers: Workers) -> Iterator[Validation]:
-    """Validates the input beside the block. What is yielded waits for the result; unasked, it is abandoned."""
-    with workers.start("", {"input": partial(_validate_input, settings)}) as finish:
-
-        def result() -> dict[str, Any]:
-            found = finish()["input"]
-            log.info(found["status"])
-            return found
-
-        yield result
+def validating(settings: Settings, workers: Workers) -> Iterator[Callable[[], Validation]]:
+    """Validate the input beside the block. What is yielded waits for the result; if it is not called, the work ends."""
+    if settings.skip_bids_validation:
+        yield lambda: Validation("Validation was skipped.", [])
+        return
+    settings.work.mkdir(parents=True, exist_ok=True)
+    with (
+        TemporaryDirectory(prefix=".validator-", dir=settings.work, ignore_cleanup_errors=True) as scratch,
+        workers.start("", {"input": partial(validate, settings.bids_dir, Path(scratch))}) as finish,
+    ):
+        yield lambda: finish()["input"]

@@ -1,34 +1,47 @@
 """Simple predictors that a model must beat, cross-validated on the model's own folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from bids_asd.evaluation.cohort import Cohort
-from bids_asd.evaluation.folds import splits, training_weights
-from bids_asd.learning.newton import fit_linear
+from bids_asd.evaluation.folds import training_weights
+from bids_asd.evaluation.nested import all_splits
 from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.wording import joined
 
 
-def demographics(people: pd.DataFrame) -> Array:
-    columns = people[[name for name in ("age", "sex", "site") if name in people]]
-    if not columns.shape[1]:
-        return np.zeros((len(people), 1))
-    return pd.get_dummies(columns).to_numpy(dtype=float)
+@dataclass(frozen=True)
+class Baseline:
+    """A few measures that might predict as well as the model does.
+
+    `key` names it in summary.json, and `name` in a sentence. `values` is (people, columns), NaN where unknown.
+    """
+
+    key: str
+    name: str
+    values: Array
 
 
-def baseline_scores(cohort: Cohort, folds: Sequence[Array], measures: Mapping[str, Array]) -> dict[str, Array]:
-    """Out-of-fold scores from each set of measures, (people, columns), summed over the repetitions."""
-    scores = {name: np.zeros(len(cohort)) for name in measures}
-    for train, test in (split for repetition in folds for split in splits(repetition)):
-        weights = training_weights(cohort[train])
-        for name, values in measures.items():
-            known = np.ma.masked_invalid(values[train])
-            mean, scale = known.mean(axis=0).filled(0), known.std(axis=0).filled(1)
-            standard = np.nan_to_num((values - mean) / np.where(scale > 1e-12, scale, 1))
-            slopes = fit_linear(standard[train], cohort.is_case[train], weights[None], "logistic")[0].weights
-            # One scale for every fold, so that their scores can be ranked together.
-            if (length := np.linalg.norm(slopes)) > 1e-6:
-                scores[name][test] += standard[test] @ slopes / length
+def demographics(people: pd.DataFrame) -> Baseline:
+    """The baseline of age, sex and site, as far as the roster's rows have them."""
+    known = [name for name in ("age", "sex", "site") if name in people]
+    values = pd.get_dummies(people[known]).to_numpy(dtype=float) if known else np.zeros((len(people), 1))
+    return Baseline("demographics", joined(known or ["group size"]), values)
+
+
+def baseline_scores(cohort: Cohort, folds: Sequence[Array], values: Array) -> Array:
+    """Each person's out-of-fold score from a linear model of (people, columns), summed over the repetitions."""
+    scores = np.zeros(len(cohort))
+    for train, test in all_splits(folds):
+        known = np.ma.masked_invalid(values[train])
+        mean = known.mean(axis=0).filled(0)
+        scale = known.std(axis=0).filled(1)
+        standard = np.nan_to_num((values - mean) / np.where(scale > 1e-12, scale, 1))
+        slopes = cohort.target.baseline_slopes(standard[train], cohort.truth[train], training_weights(cohort[train]))
+        # One scale for every fold, so that their scores can be ranked together.
+        if (length := np.linalg.norm(slopes)) > 1e-6:
+            scores[test] += standard[test] @ slopes / length
     return scores

@@ -1,14 +1,150 @@
-"""The people of an analysis as arrays: diagnosis, site and family."""
+"""The people of an analysis as arrays, and the target that is predicted for them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
+from bids_asd.evaluation.summary import Accuracy
 from bids_asd.runtime.arrays import Array
+
+
+class Target(ABC):
+    """What a model predicts. Folds, weights, metrics, intervals, baselines and permutations ask it what to do.
+
+    It holds nobody's values. `truth` is those, as (people,). `column` is where the roster has them, `n_strata` is how
+    many kinds of people folds are balanced for, and `chance` is the `performance` of scores that tell nothing.
+    """
+
+    column: str
+    n_strata: int
+    chance: float
+
+    @abstractmethod
+    def truth_of(self, people: pd.DataFrame) -> Array:
+        """The values to predict, from rows of the roster that all have one."""
+
+    @abstractmethod
+    def strata(self, truth: Array) -> Array:
+        """Each person's stratum, from 0."""
+
+    @abstractmethod
+    def site_weights(self, truth: Array) -> Array:
+        """The weights of one site's people, with a mean of 1, such that the site alone does not tell the truth."""
+
+    @abstractmethod
+    def is_reference(self, truth: Array) -> Array:
+        """A mask of the people whom norms, such as a growth curve, are fitted to."""
+
+    @abstractmethod
+    def why_too_few(self, cohort: "Cohort", needed: int, losses: str) -> str:
+        """The message for a cohort with under `needed` families in a stratum. `losses` tells who was left out."""
+
+    @abstractmethod
+    def performance(self, cohort: "Cohort", scores: Array) -> Array:
+        """The headline figure, within sites; higher is better. People are on the last axis of `scores`."""
+
+    @abstractmethod
+    def standard_error(self, cohort: "Cohort", performance: float) -> float:
+        """How much a fixed model's `performance` would vary between cohorts like this one."""
+
+    @abstractmethod
+    def interval(self, cohort: "Cohort", scores: Array, refitted: bool = True) -> tuple[float, float]:
+        """The 95% interval of the `performance`. `refitted` is true for cross-validated scores."""
+
+    @abstractmethod
+    def difference_interval(self, cohort: "Cohort", scores: Array, others: Array) -> tuple[float, float]:
+        """The 95% interval of the `performance` of `scores` less that of `others`, both cross-validated."""
+
+    @abstractmethod
+    def baseline_slopes(self, standard: Array, truth: Array, weights: Array) -> Array:
+        """The coefficients of a plain linear model of the truth on standardised (people, columns)."""
+
+    @abstractmethod
+    def decide(self, scores: Array) -> Array:
+        """The `predicted` column for calibrated scores."""
+
+    @abstractmethod
+    def accuracy(self, cohort: "Cohort", scores: Array, predicted: Array, refitted: bool = True) -> Accuracy:
+        """All the figures that a cohort, or a part of it, is reported with."""
+
+    @abstractmethod
+    def overall_figures(self, cohort: "Cohort", scores: Array, predicted: Array) -> dict[str, Any]:
+        """The fields of the summary that only the whole cohort has."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Who is analysed, as arrays of shape (people,). Indexing it with rows or a mask gives a part of it.
+
+    `truth` has the values of the `target`. `site` holds names, empty without sites. `family` and `identity` hold
+    integer codes; people of one identity have the same data under several names, and are also of one family.
+    """
+
+    target: Target
+    truth: Array
+    site: Array
+    family: Array
+    identity: Array
+
+    @classmethod
+    def of(cls, people: pd.DataFrame, target: Target, digests: Mapping[str, Iterable[str]] | None = None) -> "Cohort":
+        """From rows of the roster. People who share one of the `digests` of their data get one identity."""
+        data = [(row, digest) for row, person in enumerate(people.index) for digest in (digests or {}).get(person, ())]
+        kin = [(row, f"family {name}") for row, name in enumerate(people.get("family", ())) if pd.notna(name)]
+        family = _linked(len(people), data + kin)
+        return cls(target, target.truth_of(people), sites_of(people), family, _linked(len(people), data))
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Array) -> "Cohort":
+        return Cohort(self.target, self.truth[rows], self.site[rows], self.family[rows], self.identity[rows])
+
+    @property
+    def strata(self) -> Array:
+        """Each person's stratum, from 0."""
+        return self.target.strata(self.truth)
+
+    def relabelled(self, truth: Array) -> "Cohort":
+        """The same people with other values of the target."""
+        return replace(self, truth=truth)
+
+    def pooled(self) -> "Cohort":
+        """The same people as if they were all at one site."""
+        return replace(self, site=np.full(len(self), ""))
+
+    def by_site(self) -> dict[str, Array]:
+        """The rows of each site."""
+        return {str(name): np.flatnonzero(self.site == name) for name in np.unique(self.site)}
+
+    def comparable_sites(self) -> dict[str, Array]:
+        """The rows of each site whose people differ in the target. No other site counts in any figure."""
+        return {name: rows for name, rows in self.by_site().items() if (self.truth[rows] != self.truth[rows[0]]).any()}
+
+    def smallest_stratum(self) -> int:
+        """The number of people in the smallest stratum, such as the smaller of two groups."""
+        return int(np.bincount(self.strata, minlength=self.target.n_strata).min())
+
+    def weights(self) -> Array:
+        """Each person's weight in training and in the figures. It is 0 at a site that cannot be compared."""
+        weights = np.zeros(len(self))
+        for rows in self.comparable_sites().values():
+            weights[rows] = self.target.site_weights(self.truth[rows])
+        return weights
+
+    def performance(self, scores: Array) -> Array:
+        """The target's headline figure for `scores`, which have people on their last axis."""
+        return self.target.performance(self, scores)
+
+
+def sites_of(people: pd.DataFrame) -> Array:
+    """Each person's site as text, empty where it is not known."""
+    return np.array(people["site"].astype("str").fillna("") if "site" in people else [""] * len(people), dtype=str)
 
 
 def _linked(n_people: int, ties: Sequence[tuple[int, str]]) -> Array:
@@ -16,54 +152,5 @@ def _linked(n_people: int, ties: Sequence[tuple[int, str]]) -> Array:
     rows = np.array([row for row, _ in ties], dtype=int)
     keys = pd.factorize(np.array([key for _, key in ties], dtype=object))[0] + n_people
     size = n_people + len(ties) + 1
-    return connected_components(coo_array((np.ones(len(ties)), (rows, keys)), (size, size)), False)[1][:n_people]
-
-
-@dataclass(frozen=True)
-class Cohort:
-    """`is_case` is boolean. `site` holds names, empty without sites. `family` and `identity` hold integer codes;
-    people of one identity have the same data under several names, and are also of one family."""
-
-    is_case: Array
-    site: Array
-    family: Array
-    identity: Array
-
-    @classmethod
-    def of(cls, people: pd.DataFrame, digests: Mapping[str, Iterable[str]] | None = None) -> "Cohort":
-        """People who share one of the `digests` of their data get one identity."""
-        data = [(row, digest) for row, person in enumerate(people.index) for digest in (digests or {}).get(person, ())]
-        kin = [(row, f"family {name}") for row, name in enumerate(people.get("family", ())) if pd.notna(name)]
-        site = people["site"].astype("str").fillna("") if "site" in people else [""] * len(people)
-        family, identity = _linked(len(people), data + kin), _linked(len(people), data)
-        return cls(people["is_case"].to_numpy() == 1, np.array(site, dtype=str), family, identity)
-
-    def __len__(self) -> int:
-        return len(self.is_case)
-
-    def __getitem__(self, rows: Array) -> "Cohort":
-        return Cohort(self.is_case[rows], self.site[rows], self.family[rows], self.identity[rows])
-
-    def relabelled(self, is_case: Array) -> "Cohort":
-        return replace(self, is_case=is_case)
-
-    def pooled(self) -> "Cohort":
-        return replace(self, site=np.full(len(self), ""))
-
-    def by_site(self) -> dict[str, Array]:
-        return {str(name): np.flatnonzero(self.site == name) for name in np.unique(self.site)}
-
-    def smaller_class(self) -> int:
-        return int(min(self.is_case.sum(), (~self.is_case).sum()))
-
-    def comparable_sites(self) -> dict[str, Array]:
-        """The sites that have both classes. No other counts in any figure."""
-        return {name: rows for name, rows in self.by_site().items() if np.ptp(self.is_case[rows].astype(int))}
-
-    def weights(self) -> Array:
-        """Both classes weigh the same within each site, so a site cannot stand in for a diagnosis."""
-        weights = np.zeros(len(self))
-        for rows in self.comparable_sites().values():
-            cases = self.is_case[rows]
-            weights[rows] = len(rows) / (2 * np.where(cases, cases.sum(), (~cases).sum()))
-        return weights
+    graph = scipy.sparse.coo_array((np.ones(len(ties)), (rows, keys)), (size, size))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1][:n_people]

@@ -16,8 +16,8 @@ REFITTING = 2.0
 def _class_sizes(cohort: Cohort) -> tuple[Array, Array]:
     """The cases and the controls at each site, counting copies of one person once."""
     sites = [cohort[rows] for rows in cohort.comparable_sites().values()]
-    cases = [len(np.unique(site.identity[site.is_case])) for site in sites]
-    controls = [len(np.unique(site.identity[~site.is_case])) for site in sites]
+    cases = [len(np.unique(site.identity[site.truth])) for site in sites]
+    controls = [len(np.unique(site.identity[~site.truth])) for site in sites]
     return np.array(cases, dtype=float), np.array(controls, dtype=float)
 
 
@@ -33,7 +33,7 @@ def _influence(cohort: Cohort, scores: Array) -> Array:
     """Each family's pull on the AUC. The sum of squares is DeLong's variance, allowing for families."""
     influence, pairs = np.zeros(len(cohort)), 0
     for rows in cohort.comparable_sites().values():
-        cases, ranks = cohort.is_case[rows], scipy.stats.rankdata(scores[rows])
+        cases, ranks = cohort.truth[rows], scipy.stats.rankdata(scores[rows])
         for side, sign in ((cases, 1), (~cases, -1)):
             below = ranks[side] - scipy.stats.rankdata(scores[rows][side])
             influence[rows[side]] = sign * (below - below.mean()) * np.sqrt(len(below) / max(len(below) - 1, 1))

@@ -22,7 +22,7 @@ def auc(cohort: Cohort, scores: Array) -> Array:
     """The share of same-site case-control pairs in the right order. People are on the last axis of `scores`."""
     ordered, pairs = np.zeros(scores.shape[:-1]), 0
     for rows in cohort.comparable_sites().values():
-        cases = cohort.is_case[rows]
+        cases = cohort.truth[rows]
         ordered += _ordered_pairs(scores[..., rows], cases)
         pairs += cases.sum() * (~cases).sum()
     return ordered / pairs if pairs else ordered + np.nan
@@ -38,7 +38,7 @@ def rates(cohort: Cohort, predicted: Array) -> dict[str, float]:
     """With the classes weighing equally within each site. `predicted` is 1, 0, or NaN for no decision."""
     decided = ~np.isnan(predicted)
     cohort, positive = cohort[decided], predicted[decided] == 1
-    weights, cases = cohort.weights(), cohort.is_case
+    weights, cases = cohort.weights(), cohort.truth
     sensitivity = specificity = np.nan
     if weights.any():
         sensitivity = float(np.average(positive[cases], weights=weights[cases]))
@@ -57,7 +57,7 @@ def precision_at(prevalence: float, sensitivity: float, specificity: float) -> f
 
 
 def confusion(cohort: Cohort, predicted: Array) -> dict[str, int]:
-    counted, cases = cohort.weights() > 0, cohort.is_case
+    counted, cases = cohort.weights() > 0, cohort.truth
     cells = {
         "true_positive": cases & (predicted == 1),
         "false_negative": cases & (predicted == 0),

@@ -1,14 +1,12 @@
-"""The outer loop of a nested cross-validation, for true and for permuted labels."""
+"""The outer loop of a nested cross-validation, for the true target and for permuted ones."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import assign_folds, splits
-from bids_asd.evaluation.metrics import auc
 from bids_asd.evaluation.permutations import shuffle_labels
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
@@ -16,33 +14,23 @@ from bids_asd.runtime.settings import Settings
 
 # Each use of chance has its own stream, so that asking for one analysis never changes another.
 _FOLDS, _PERMUTATIONS, _PUBLISHED = range(3)
-
-
-@dataclass(frozen=True)
-class OutOfFold:
-    """Each person's probability of being a case, and its distance above the fold's threshold."""
-
-    fold: Array
-    score: Array
-    margin: Array
-
-    @property
-    def predicted(self) -> Array:
-        return (self.margin >= 0).astype(float)
+# From a cohort and its `outer_folds` to each person's out-of-fold score, learning everything anew.
+CrossValidation = Callable[[Cohort, list[Array]], Array]
 
 
 def outer_folds(cohort: Cohort, settings: Settings, permutation: int = 0) -> list[Array]:
-    """Each person's fold, in each repetition."""
+    """Each person's fold, as one array of (people,) for each repetition."""
     streams = ([settings.seed, _FOLDS, permutation, repetition] for repetition in range(settings.repeats))
     return [assign_folds(cohort, settings.folds, np.random.default_rng(stream)) for stream in streams]
 
 
 def all_splits(folds: Sequence[Array]) -> list[tuple[Array, Array]]:
+    """The training and test rows of every fold of every repetition."""
     return [split for repetition in folds for split in splits(repetition)]
 
 
-def gather(folds: Sequence[Array], values: Sequence[Array]) -> Array:
-    """Each person's mean over repetitions, from one array of test people's values for each of `all_splits`."""
+def out_of_fold_mean(folds: Sequence[Array], values: Sequence[Array]) -> Array:
+    """Each person's mean over the repetitions. `values` has an array of (test people, ...) for each of `all_splits`."""
     total = np.zeros((len(folds[0]), *values[0].shape[1:]))
     for (_, test), value in zip(all_splits(folds), values, strict=True):
         total[test] += value
@@ -50,22 +38,21 @@ def gather(folds: Sequence[Array], values: Sequence[Array]) -> Array:
 
 
 def shuffled_for_comparison(cohort: Cohort, settings: Settings) -> Cohort:
+    """The cohort with its target shuffled once, for --as-published to show what its procedure finds in nothing."""
     return shuffle_labels(cohort, np.random.default_rng([settings.seed, _PUBLISHED]))
 
 
-def permuted_aucs(
-    cohort: Cohort, settings: Settings, workers: Workers, score: Callable[[Cohort, list[Array]], Array]
+def permuted_performances(
+    cohort: Cohort, settings: Settings, workers: Workers, cross_validate: CrossValidation
 ) -> list[float]:
-    """`score` gives out-of-fold scores for a cohort and its folds, learning everything anew."""
+    """The headline figure of the whole analysis under each of --permutations shuffles of the target."""
     tasks = {
-        ("permutation", number): partial(_permuted_auc, cohort, settings, number, score)
+        ("permutation", number): partial(_permuted_performance, cohort, settings, number, cross_validate)
         for number in range(1, settings.permutations + 1)
     }
     return list(workers.run("Permutations", tasks).values())
 
 
-def _permuted_auc(
-    cohort: Cohort, settings: Settings, number: int, score: Callable[[Cohort, list[Array]], Array]
-) -> float:
+def _permuted_performance(cohort: Cohort, settings: Settings, number: int, cross_validate: CrossValidation) -> float:
     shuffled = shuffle_labels(cohort, np.random.default_rng([settings.seed, _PERMUTATIONS, number]))
-    return float(auc(shuffled, score(shuffled, outer_folds(shuffled, settings, number))))
+    return float(shuffled.performance(cross_validate(shuffled, outer_folds(shuffled, settings, number))))

@@ -9,17 +9,20 @@ from bids_asd.evaluation.cohort import Cohort
 
 
 def shuffle_labels(cohort: Cohort, rng: np.random.Generator) -> Cohort:
-    """Families of the same size at the same sites exchange their diagnoses, in a random order within each."""
+    """The cohort with its target permuted.
+
+    Families of the same size at the same sites exchange their values, in a random order within each family.
+    """
     members = defaultdict(list)
     for person in sorted(rng.permutation(len(cohort)).tolist(), key=lambda person: cohort.site[person]):
         members[cohort.family[person]].append(person)
     exchangeable = defaultdict(list)
     for family in members.values():
         exchangeable[tuple(cohort.site[family])].append(family)
-    is_case = cohort.is_case.copy()
+    truth = cohort.truth.copy()
     for families in exchangeable.values():
-        is_case[np.array(families)] = cohort.is_case[rng.permutation(families)]
-    return cohort.relabelled(is_case)
+        truth[np.array(families)] = cohort.truth[rng.permutation(families)]
+    return cohort.relabelled(truth)
 
 
 def p_value(observed: float, permuted: Sequence[float]) -> float:

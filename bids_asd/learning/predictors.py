@@ -6,14 +6,12 @@ from typing import Protocol
 import numpy as np
 
 from bids_asd.runtime.arrays import Array
-from bids_asd.storage.cache import storable
 
 
 class Predictor(Protocol):
     def __call__(self, features: Array) -> Array: ...
 
 
-@storable
 @dataclass(frozen=True)
 class Linear:
     weights: Array
@@ -23,7 +21,6 @@ class Linear:
         return features @ self.weights + self.intercept
 
 
-@storable
 @dataclass(frozen=True)
 class Network:
     """Hidden layers of tanh units, and a linear output."""
@@ -41,7 +38,6 @@ class Network:
         return self.weights[-1][:, 0] @ units + self.biases[-1][0]
 
 
-@storable
 @dataclass(frozen=True)
 class RandomFeatures:
     """Fourier features whose inner products approximate a Gaussian kernel. Unlike support vectors, they hold
@@ -62,7 +58,6 @@ class RandomFeatures:
         return np.cos(angles, out=angles) * (2 / len(self.phases)) ** 0.5
 
 
-@storable
 @dataclass(frozen=True)
 class Kernel:
     embedding: RandomFeatures
@@ -72,7 +67,6 @@ class Kernel:
         return self.linear(self.embedding(features))
 
 
-@storable
 @dataclass(frozen=True)
 class NaiveBayes:
     """`means` and `variances` are (2, features), the negative class first. The classes are equally likely."""
@@ -88,7 +82,6 @@ class NaiveBayes:
         return (negative - positive) / 2
 
 
-@storable
 @dataclass(frozen=True)
 class Trees:
     """The sum of the leaves reached. `children` is (nodes, 2), taken right above the threshold; a leaf is its own

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -86,15 +86,6 @@ def interval(value: float, bounds: Sequence[float]) -> str:
 
 def percent(value: float | None) -> str:
     return "n/a" if value is None or math.isnan(value) else f"{value:.0%}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def joined(words: Iterable[str], conjunction: str = "and") -> str:
-    *first, last = words
-    return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
 def describe_prediction(prediction: dict[str, Any]) -> tuple[str, list[str]]:

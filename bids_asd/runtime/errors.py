@@ -60,6 +60,13 @@ class KilledError(Exception):
     """A worker process ended without a word."""
 
 
+# One error for each exit code.
+ERRORS = (
+    *(AppError, NothingSelectedError, UsageError, DataError, MissingInputError),
+    *(LibraryError, OutputError, InputOutputError, BusyError),
+)
+
+
 def failed_import(error: BaseException) -> LibraryError | None:
     """The error to show if `error` came from importing a library, which can fail with any kind of exception."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))

@@ -1,19 +1,28 @@
-"""Shares the command's processors among tasks, or sends them to a Dask cluster, and keeps each finished one."""
+"""Spreads tasks over this machine's processors, or a Dask cluster, with joblib."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+import atexit
+import gc
+import math
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
-from bids_asd.runtime.errors import AppError, InputOutputError, MissingInputError, UsageError
-from bids_asd.runtime.processes import Processors, in_processes
-from bids_asd.runtime.progress import log, track
-from bids_asd.storage import cache as archive
-from bids_asd.storage.fingerprints import fingerprint
+from bids_asd.runtime.errors import (
+    AppError,
+    InputOutputError,
+    KilledError,
+    MissingInputError,
+    UsageError,
+    failed_import,
+)
+from bids_asd.runtime.progress import start_logging, track
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -21,116 +30,173 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Workers:
-    """With no `processors`, everything runs in the calling thread."""
+    """Runs tasks on `n_cpus` processes, or on the Dask cluster at `dask_scheduler`.
+
+    A task is a callable with no arguments. It is pickled, so it should carry only the data that it needs. With one
+    processor, tasks run in the calling thread. All `Workers` of one size share one pool of processes.
+    """
 
     n_cpus: int = 1
-    processors: Processors | None = None
     dask_scheduler: str | None = None
-    checkpoints: Path | None = None
-
-    @classmethod
-    def of(cls, n_cpus: int) -> "Workers":
-        """Work that overlaps must come from one of these, or it would take more than `n_cpus` between it."""
-        return cls(n_cpus, Processors(n_cpus) if n_cpus > 1 else None)
-
-    def for_training(self, dask_scheduler: str | None, checkpoints: Path) -> "Workers":
-        """Within `checkpoints`, a key must identify its task."""
-        return replace(self, dask_scheduler=dask_scheduler, checkpoints=checkpoints)
-
-    def divided(self, n_tasks: int) -> "Workers":
-        """For each of several tasks that can use more than one processor."""
-        share = -(-self.n_cpus // max(n_tasks, 1))
-        return Workers(share, self.processors if share > 1 else None)
 
     def run(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> dict[K, T]:
-        with self.start(description, tasks) as finish:
-            return finish()
+        """Each task's result, under its key and in the same order. Progress is shown if there is a `description`."""
+        results = dict(self.as_completed(description, tasks))
+        return {key: results[key] for key in tasks}
 
     def attempt(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> tuple[dict[K, T], dict[K, AppError]]:
-        """The results, and the errors of the tasks whose input was at fault. A full disk still stops them all."""
-        done = self.run(description, {key: partial(_attempt, task) for key, task in tasks.items()})
+        """Like `run`, but a task with bad input stops no other: returns the results and the errors."""
+        done = self.run(description, {key: partial(_result_or_error, task) for key, task in tasks.items()})
         errors = {key: result for key, result in done.items() if isinstance(result, AppError)}
         return {key: result for key, result in done.items() if not isinstance(result, AppError)}, errors
 
+    def as_completed(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> Generator[tuple[K, T]]:
+        """Each key and result as soon as it is there. Closing the generator ends the other tasks."""
+        # Starting a process takes longer than most single tasks.
+        workers = SERIAL if len(tasks) == 1 and not self.dask_scheduler else self
+        with workers._dispatch(tasks) as results:
+            yield from _with_progress(results, description, len(tasks))
+
     @contextmanager
     def start(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> Iterator[Callable[[], dict[K, T]]]:
-        """Lets the tasks run beside the block, which must call what is yielded to get their results, by key and in
-        order. With no `description`, progress is not shown."""
-        results = self._finished(tasks)
-        if results:
-            log.info("%s: reusing %d of %d finished parts", description, len(results), len(tasks))
-        waiting = {key: task for key, task in tasks.items() if key not in results}
-        with self._dispatch(waiting) as done:
-
-            def finish() -> dict[K, T]:
-                for key, result in track(done, description, len(waiting)) if description and waiting else done:
-                    results[key] = result
-                    if self.checkpoints:
-                        archive.save(self.checkpoints / f"{fingerprint(key)}.npz", result)
-                return {key: results[key] for key in tasks}
-
-            yield finish
+        """Run the tasks beside the block. What is yielded waits for their results; if it is not called, they end."""
+        with self._dispatch(tasks) as results:
+            yield lambda: dict(_with_progress(results, description, len(tasks)))
 
     def stream(self, function: Callable[[K], T], items: Iterable[K]) -> Iterator[T]:
-        """`map` on threads, with only a few items in memory. The caller's own processor makes the items."""
-        if not (processors := self.processors):
+        """`map` on threads, for work that releases Python's lock, with only a few items in memory at a time."""
+        if self.n_cpus == 1:
             yield from map(function, items)
             return
-        pending: deque[Future[T]] = deque()
-        threads = ThreadPoolExecutor(self.n_cpus)
-        try:
-            for item in items:
-                pending.append(threads.submit(processors.call, function, item))
-                while pending and (pending[0].done() or len(pending) > 2 * self.n_cpus):
-                    yield processors.result(pending.popleft())
-            yield from map(processors.result, pending)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+        from joblib import Parallel, delayed
 
-    def _finished(self, tasks: Mapping[K, Any]) -> dict[K, Any]:
-        if not self.checkpoints:
-            return {}
-        found = {key: archive.load(self.checkpoints / f"{fingerprint(key)}.npz") for key in tasks}
-        return {key: result for key, result in found.items() if result is not None}
+        threads = Parallel(self.n_cpus, backend="threading", return_as="generator", batch_size=1)
+        with _abandoning(threads(map(delayed(function), items))) as results:
+            yield from results
 
-    def _dispatch(self, tasks: Mapping[K, Callable[[], T]]) -> AbstractContextManager[Iterator[tuple[K, T]]]:
-        if tasks and self.dask_scheduler:
-            return _on_cluster(tasks, self.dask_scheduler)
-        if tasks and self.processors:
-            return in_processes(tasks, self.processors)
-        return nullcontext((key, task()) for key, task in tasks.items())
+    def divided(self, n_tasks: int) -> "Workers":
+        """The share of the processors for each of `n_tasks` tasks that can themselves use several."""
+        return Workers(max(1, self.n_cpus // max(n_tasks, 1)))
+
+    @contextmanager
+    def _dispatch(self, tasks: Mapping[K, Callable[[], T]]) -> Iterator[Iterator[tuple[K, T]]]:
+        if not tasks or (self.n_cpus == 1 and not self.dask_scheduler):
+            yield ((key, task()) for key, task in tasks.items())
+            return
+        from joblib import Parallel, delayed, parallel_config
+        from joblib.externals.loky import BrokenProcessPool
+
+        with ExitStack() as stack:
+            if self.dask_scheduler:
+                stack.enter_context(_connect(self.dask_scheduler))
+                stack.enter_context(parallel_config("dask"))
+                parallel = Parallel(-1, return_as="generator_unordered", batch_size=1)
+                call = _call_on_one_thread
+            else:
+                # Arrays are not mapped through files, since a container's temporary folder may hold only 64 MB.
+                options = {"max_nbytes": None, "initializer": _start_worker, "initargs": (os.getpid(),)}
+                parallel = Parallel(self.n_cpus, backend="loky", return_as="generator_unordered", **options)
+                call = _call
+            try:
+                yield stack.enter_context(_abandoning(parallel(delayed(call)(*item) for item in tasks.items())))
+            except BrokenProcessPool:
+                raise KilledError from None
 
 
 SERIAL = Workers()
 
 
-def _attempt(task: Callable[[], T]) -> T | AppError:
+def when_parent_ends(parent_id: int, action: Callable[[], object]) -> None:
+    """Call `action` from a thread as soon as this process has lost its parent, even to SIGKILL."""
+
+    def watch() -> None:
+        while os.getppid() == parent_id:
+            time.sleep(0.2)
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def follow_command(command_id: int, clean_up: Callable[[], None]) -> None:
+    """Make this worker leave Ctrl-C to the command, and `clean_up` and exit if the command is killed."""
+
+    def end() -> None:
+        try:
+            clean_up()
+        finally:
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, lambda *_: None)
+    when_parent_ends(command_id, end)
+
+
+def collect_garbage_rarely() -> None:
+    """Spare this process two seconds of searching the libraries' millions of lasting objects, at import and at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
+def _start_worker(command_id: int) -> None:
+    from joblib.externals.loky import process_executor
+
+    # loky takes 300 MB of growth for a leak, and restarts the worker with a warning. Importing TensorFlow is more.
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+    follow_command(command_id, _kill_descendants)
+    collect_garbage_rarely()
+    start_logging()
+
+
+def _kill_descendants() -> None:
+    import psutil
+
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _with_progress(results: Iterator[T], description: str, total: int) -> Iterator[T]:
+    return track(results, description, total) if description and total else results
+
+
+@contextmanager
+def _abandoning(results: Generator[T]) -> Iterator[Iterator[T]]:
+    """End joblib's unfinished tasks when the block is left, without its warning that they were wasted."""
+    try:
+        yield results
+    finally:
+        with warnings.catch_warnings(action="ignore"):
+            results.close()
+
+
+def _result_or_error(task: Callable[[], T]) -> T | AppError:
     try:
         return task()
     except InputOutputError:
+        # A full disk is not this task's fault, and would fail the others too.
         raise
     except AppError as error:
         return error
 
 
-def _call_remotely(key: K, task: Callable[[], T]) -> tuple[K, T]:
+def _call(key: K, task: Callable[[], T]) -> tuple[K, T]:
+    try:
+        return key, task()
+    except Exception as error:
+        # Only here is the traceback at hand that tells a library's failure from ours.
+        if not isinstance(error, AppError) and (library_error := failed_import(error)):
+            raise library_error from None
+        raise
+
+
+def _call_on_one_thread(key: K, task: Callable[[], T]) -> tuple[K, T]:
+    """Sums depend on the number of BLAS threads. Local workers inherit the command's one, but Dask's do not."""
     from threadpoolctl import threadpool_limits
 
-    # Sums depend on the number of BLAS threads. Local processes inherit one thread from the command.
     threadpool_limits(1)
-    return key, task()
+    return _call(key, task)
 
 
-@contextmanager
-def _on_cluster(tasks: Mapping[K, Callable[[], T]], address: str) -> Iterator[Iterator[tuple[K, T]]]:
-    import joblib
-
-    with connect(address), joblib.parallel_config("dask", n_jobs=-1):
-        calls = (joblib.delayed(_call_remotely)(key, task) for key, task in tasks.items())
-        yield joblib.Parallel(return_as="generator_unordered", batch_size=1)(calls)
-
-
-def connect(address: str) -> Any:
+def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:

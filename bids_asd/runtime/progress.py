@@ -1,6 +1,8 @@
 """Progress bars on a terminal, plain log lines elsewhere."""
 
+import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -9,11 +11,24 @@ from typing import TypeVar
 log = logging.getLogger("bids_asd")
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 20
+# The Python API runs the command with this variable set to its own process id.
+CALLER_VARIABLE = "BIDS_ASD_CALLER"
+
+
+class _ForCaller(logging.Formatter):
+    """One line of JSON a record, which the Python API turns back into a record."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps({"bids_asd_level": record.levelno, "message": record.getMessage()})
 
 
 def start_logging() -> None:
+    """Send the app's log to standard error, in the form that suits whoever reads it."""
     handler: logging.Handler
-    if sys.stderr.isatty():
+    if CALLER_VARIABLE in os.environ:
+        handler = logging.StreamHandler()
+        handler.setFormatter(_ForCaller())
+    elif sys.stderr.isatty():
         from rich import get_console, reconfigure
         from rich.logging import RichHandler
 

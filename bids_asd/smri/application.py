@@ -1,48 +1,45 @@
-"""`--model`, at either level."""
+"""An smri run with --model, at either level."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 
-from bids_asd.dataset.layout import Dataset
-from bids_asd.dataset.participants import read_participants
-from bids_asd.dataset.roster import SITE_REFERENCE, Roster
+import pandas as pd
+
+from bids_asd.evaluation.summary import Summary
+from bids_asd.report.results import GroupResults, OwnParts
 from bids_asd.runtime.parallel import Workers
-from bids_asd.runtime.settings import SmriSettings
-from bids_asd.smri.features.matrix import Brains
-from bids_asd.smri.features.sources import gather
-from bids_asd.smri.model.trained import Applied, align_sites, apply_model, select_people
+from bids_asd.smri.features.matrix import FeatureMatrix
+from bids_asd.smri.features.quality import count_versions, scan_quality, write_quality
+from bids_asd.smri.model.applying import align_sites, explain_people, score_people
+from bids_asd.smri.model.trained import SmriModel
+from bids_asd.smri.report.group import application_parts
 from bids_asd.smri.report.personal import personal_files
-from bids_asd.storage.analysis import Outputs
-from bids_asd.storage.models import SavedModel
+from bids_asd.smri.settings import SmriSettings
+from bids_asd.smri.summary import SmriSummary
+from bids_asd.storage.predictions import PredictionWriter
+from bids_asd.workflow.app import Findings
+from bids_asd.workflow.study import Study
 
 
-@dataclass(frozen=True)
-class Application:
-    saved: SavedModel
-    roster: Roster
-    brains: Brains
-    applied: Applied
+class SmriApplication(Findings):
+    """The scores that a saved model gives new people, with any new site aligned on the study's reference."""
 
-    def personal_files(self, outputs: Outputs, workers: Workers) -> dict[str, Callable[[], None]]:
-        model, applied = self.saved.content, self.applied
-        lime = applied.explanations(model, workers), applied.explainer, model.features
-        return personal_files(self.saved.writer(outputs), self.roster, self.brains, applied.predictions, lime)
+    def __init__(self, settings: SmriSettings, study: Study[FeatureMatrix], model: SmriModel, workers: Workers) -> None:
+        self._study = study
+        self._model = model
+        aligned = {}
+        if reference := study.reference:
+            aligned = align_sites(model, reference.data, reference.people, settings.site_reference)
+        people = model.observe(study.data, study.people)
+        self.columns = score_people(model, people, aligned, study.target)
+        self._explanations = explain_people(model, people, aligned, settings.seed, workers)
+        self._quality = scan_quality(study.data, study.people)
 
+    def summarise(self, shared: Summary) -> SmriSummary:
+        return SmriSummary.of(shared, {}, freesurfer_versions=count_versions(self._quality))
 
-def apply_saved(settings: SmriSettings, dataset: Dataset, saved: SavedModel, workers: Workers) -> Application:
-    model = saved.content
-    settings = model.settings_for(settings)
-    participants = read_participants(settings, settings.covariates)
-    model.require_columns(participants)
-    roster, brains = gather(settings, dataset, participants, workers)
-    roster.require_same_groups(model.groups)
-    select_people(model, roster, brains)
-    aligned = {}
-    if settings.site_reference:
-        named = roster.read_list(settings.site_reference)
-        labels = tuple(label for label, person in roster.everybody.items() if person in named)
-        reference, their_brains = gather(replace(settings, participant_label=labels), dataset, participants, workers)
-        select_people(model, reference, their_brains)
-        aligned = align_sites(model, their_brains, reference.people, settings.site_reference)
-        roster.exclude(SITE_REFERENCE, list(named))
-    return Application(saved, roster, brains, apply_model(model, roster, brains, aligned, settings.seed))
+    def personal_files(self, writer: PredictionWriter, predictions: pd.DataFrame) -> dict[str, Callable[[], None]]:
+        return personal_files(writer, self._study, predictions, self._explanations, self._model.features)
+
+    def report(self, results: GroupResults[SmriSummary]) -> OwnParts:
+        write_quality(self._quality, results.outputs.group)
+        return application_parts(results, self._model, self._quality)

@@ -26,9 +26,15 @@ class Outputs:
 
     @classmethod
     def of(cls, settings: Settings) -> "Outputs":
-        outputs = cls(settings.output_dir, settings.analysis_label or "")
-        while settings.model and (outputs.group / "model").exists():
-            outputs = cls(outputs.root, outputs.label + "applied")
+        """Where a run with these settings writes."""
+        return cls.choose(settings.output_dir, settings.analysis_label, applies_model=bool(settings.model))
+
+    @classmethod
+    def choose(cls, root: Path, label: str | None, applies_model: bool) -> "Outputs":
+        """An applied model's results never replace a training run: "applied" is added to the label if they would."""
+        outputs = cls(root, label or "")
+        while applies_model and (outputs.group / "model").exists():
+            outputs = cls(root, outputs.label + "applied")
         return outputs
 
     @property
@@ -67,7 +73,7 @@ class Analysis:
         """`inputs` is everything besides the settings that the results depend on."""
         self.outputs = Outputs.of(settings)
         self._settings = settings
-        self._key = fingerprint(code_digest(), settings.affecting_results(), inputs)
+        self._key = fingerprint(code_digest(), settings.affecting("results"), inputs)
         self._record = self.outputs.group / "provenance.json"
 
     def _earlier(self) -> dict[str, Any]:

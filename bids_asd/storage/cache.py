@@ -1,80 +1,118 @@
-"""Stores objects as JSON and plain arrays. Loading builds only registered classes and runs no code."""
+"""Keeps finished work on disk, as JSON and plain arrays.
+
+Unlike a pickle, a cache can build nothing but this package's dataclasses, so a shared work folder runs nobody's code.
+Caches are keyed by the package's source, so their layout may change freely.
+"""
 
 import io
 import json
+import sys
 import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.progress import log
 from bids_asd.storage.files import write
+from bids_asd.storage.fingerprints import fingerprint
 
-T = TypeVar("T", bound=type)
-_CLASSES: dict[str, type] = {}
+K = TypeVar("K")
+T = TypeVar("T")
+# What reading a damaged file of arrays, or a tree that does not fit them, can raise.
 DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
 
 
-def storable(cls: T) -> T:
-    """Register a class. In a saved model, its name and its attributes' names are part of the format."""
-    if _CLASSES.setdefault(cls.__name__, cls) is not cls:
-        raise TypeError(f"two storable classes are called {cls.__name__}")
-    return cls
-
-
-def encode(value: Any, arrays: dict[str, Array]) -> Any:
-    """A JSON tree for `value`; its arrays are moved to `arrays`."""
+def to_tree(value: Any, arrays: dict[str, Array], describe: Callable[[Any], tuple[str, dict[str, Any]]]) -> Any:
+    """A JSON tree for `value`, whose arrays are moved to `arrays`. `describe` gives an object's kind and fields."""
     if isinstance(value, np.ndarray):
         name = f"a{len(arrays)}"
         arrays[name] = value
         return {"array": name}
     if isinstance(value, np.generic):
         return value.item()
+    if is_dataclass(value) or hasattr(value, "_fields"):
+        kind, parts = describe(value)
+        return {"kind": kind, "fields": {name: to_tree(part, arrays, describe) for name, part in parts.items()}}
     if isinstance(value, list):
-        return [encode(item, arrays) for item in value]
+        return [to_tree(item, arrays, describe) for item in value]
     if isinstance(value, tuple):
-        return {"tuple": encode(list(value), arrays)}
+        return {"tuple": to_tree(list(value), arrays, describe)}
     if isinstance(value, dict):
-        return {"items": [encode(list(pair), arrays) for pair in value.items()]}
-    if _CLASSES.get(type(value).__name__) is type(value):
-        fields = {name: encode(item, arrays) for name, item in vars(value).items()}
-        return {"class": type(value).__name__, "fields": fields}
+        return {"items": [to_tree(list(pair), arrays, describe) for pair in value.items()]}
     return value
 
 
-def decode(tree: Any, arrays: Any) -> Any:
+def from_tree(tree: Any, arrays: Mapping[str, Array], build: Callable[[str, dict[str, Any]], Any]) -> Any:
+    """The reverse of `to_tree`. `build` makes an object from its kind and fields."""
     if isinstance(tree, list):
-        return [decode(item, arrays) for item in tree]
+        return [from_tree(item, arrays, build) for item in tree]
     if not isinstance(tree, dict):
         return tree
     if "array" in tree:
         return arrays[tree["array"]]
     if "tuple" in tree:
-        return tuple(decode(tree["tuple"], arrays))
+        return tuple(from_tree(tree["tuple"], arrays, build))
     if "items" in tree:
-        return dict(decode(tree["items"], arrays))
-    instance: object = object.__new__(_CLASSES[tree["class"]])
-    vars(instance).update({name: decode(item, arrays) for name, item in tree["fields"].items()})
-    return instance
+        return dict(from_tree(tree["items"], arrays, build))
+    return build(tree["kind"], {name: from_tree(part, arrays, build) for name, part in tree["fields"].items()})
 
 
 def pack(arrays: dict[str, Array]) -> bytes:
+    """The bytes of an .npz file."""
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)
     return buffer.getvalue()
 
 
+def _describe(value: Any) -> tuple[str, dict[str, Any]]:
+    kind = f"{type(value).__module__}:{type(value).__name__}"
+    return kind, {one.name: getattr(value, one.name) for one in fields(value)}
+
+
+def _build(kind: str, parts: dict[str, Any]) -> Any:
+    module, _, name = kind.partition(":")
+    cls: Any = getattr(sys.modules[module], name)
+    if not (isinstance(cls, type) and is_dataclass(cls) and cls.__module__.startswith("bids_asd.")):
+        raise TypeError(f"{kind} is not one of our dataclasses")
+    return cls(**parts)
+
+
 def save(path: Path, value: Any) -> None:
+    """Store arrays, plain values, and dataclasses made of them."""
     arrays: dict[str, Array] = {}
-    tree = json.dumps(encode(value, arrays))
+    tree = json.dumps(to_tree(value, arrays, _describe))
     write(path, pack({**arrays, "tree": np.frombuffer(tree.encode(), np.uint8)}))
 
 
 def load(path: Path) -> Any:
-    """A cached object, or None if it is absent or damaged and so must be computed again."""
+    """What `save` stored, or None if it is absent or damaged and so must be computed again."""
     try:
         with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
-            return decode(json.loads(arrays["tree"].tobytes()), arrays)
+            return from_tree(json.loads(arrays["tree"].tobytes()), arrays, _build)
     except DAMAGE:
         return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResumingWorkers(Workers):
+    """Workers that keep each result in `folder`, so that a stopped run resumes. A key must identify its task there."""
+
+    folder: Path
+
+    def run(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> dict[K, T]:
+        paths = {key: self.folder / f"{fingerprint(key)}.npz" for key in tasks}
+        results = {key: load(path) for key, path in paths.items()}
+        waiting = {key: task for key, task in tasks.items() if results[key] is None}
+        if len(waiting) < len(tasks):
+            log.info("%s: reusing %d of %d finished parts", description, len(tasks) - len(waiting), len(tasks))
+        with closing(self.as_completed(description, waiting)) as finished:
+            for key, result in finished:
+                save(paths[key], result)
+                results[key] = result
+        return results

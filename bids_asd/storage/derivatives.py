@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from bids_asd import __version__
-from bids_asd.runtime.errors import AppError, InputOutputError, OutputError
+from bids_asd.runtime.errors import InputOutputError, OutputError
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.files import read_json, write, write_json
 from bids_asd.storage.fingerprints import code_digest, file_digest
@@ -82,6 +82,11 @@ def _cell(value: Any) -> str:
     return f"{value:.10g}"
 
 
+def unescaped(cell: str) -> str:
+    """The text of a table's cell, without the apostrophe that keeps a spreadsheet from running it."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
 def table_text(columns: Mapping[str, Any], descriptions: Mapping[str, str]) -> str:
     """The described columns as TSV, in the order of `descriptions`."""
     names = [name for name in descriptions if name in columns]
@@ -102,15 +107,6 @@ def write_table(
     if extra:
         sidecar |= {**extra, "TableSHA256": file_digest(path)}
     write_json(path.with_suffix(".json"), sidecar)
-
-
-def stored_sidecar(table: Path) -> dict[str, Any]:
-    """The sidecar of a participant's table, or nothing if either is absent, half-written or edited."""
-    try:
-        sidecar = read_json(table.with_suffix(".json"))
-        return sidecar if sidecar.get("TableSHA256") == file_digest(table) else {}
-    except AppError:
-        return {}
 
 
 @cache

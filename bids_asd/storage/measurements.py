@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bids_asd.dataset.layout import entities_of
+from bids_asd.runtime.errors import AppError, DataError
 from bids_asd.storage.analysis import Outputs
-from bids_asd.storage.derivatives import stored_sidecar, table_text, write_table
-from bids_asd.storage.files import plain
+from bids_asd.storage.derivatives import table_text, write_table
+from bids_asd.storage.files import plain, read_json
+from bids_asd.storage.fingerprints import file_digest
 
+FORMAT_VERSION = 1
 # These fields say where a table came from, and no result depends on them.
 _ORIGINS = ("Fingerprint", "Images", "Reconstruction")
 
@@ -27,10 +29,12 @@ class Measurements:
         """Write a table. If that changes it, the person's results from the old one go first."""
         if path.exists():
             earlier = stored_sidecar(path)
-            is_same = all(earlier.get(key) == plain(value) for key, value in sidecar.items() if key not in _ORIGINS)
+            # A field that an earlier release did not write is no change.
+            compared = (earlier.keys() & sidecar.keys()) - set(_ORIGINS)
+            is_same = bool(earlier) and all(earlier[key] == plain(sidecar[key]) for key in compared)
             if not is_same or path.read_bytes() != table_text(columns, descriptions).encode():
                 self._remove_results(path)
-        write_table(path, columns, descriptions, sidecar)
+        write_table(path, columns, descriptions, {**sidecar, "FormatVersion": FORMAT_VERSION})
 
     def remove(self, path: Path) -> None:
         """Remove a table whose source is gone, with the person's results."""
@@ -41,8 +45,25 @@ class Measurements:
     def _remove_results(self, table: Path) -> None:
         person = table.name.partition("_")[0]
         predictions = (self.root / person).glob(f"{person}_desc-*_prediction.json")
-        for label in ("", *(entities_of(path)["desc"] for path in list(predictions))):
+        labels = [path.name.split("_")[1].removeprefix("desc-") for path in predictions]
+        for label in ("", *labels):
             Outputs(self.root, label).remove_results(person, self.result_desc)
+
+
+def stored_sidecar(table: Path) -> dict[str, Any]:
+    """The sidecar of a participant's table, or nothing if either is absent, half-written or edited."""
+    try:
+        sidecar = read_json(table.with_suffix(".json"))
+        if sidecar.get("TableSHA256") != file_digest(table):
+            return {}
+    except AppError:
+        return {}
+    if sidecar.get("FormatVersion") not in range(1, FORMAT_VERSION + 1):
+        raise DataError(
+            f"{table} has format version {sidecar.get('FormatVersion')}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade bids-asd, or choose another output folder."
+        )
+    return sidecar
 
 
 def needs_writing(report: Path, tables: Iterable[Path]) -> bool:

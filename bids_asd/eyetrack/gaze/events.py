@@ -7,15 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from bids_asd.dataset.tables import canonical, is_missing, read_table
+from bids_asd.eyetrack.stimulus.video import IMAGE_TYPES, VIDEO_TYPES
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import AmbiguityError, DataError, listing
 
 PLACEMENT_COLUMNS = ("stim_left", "stim_top", "stim_width", "stim_height")
-VIDEO_TYPES = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ogv", ".flv", ".gif"),
-    *(".dv", ".ts", ".mts", ".m2ts"),
-)
-IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _SOUND_AND_TEXT = (".wav", ".mp3", ".flac", ".ogg", ".m4a", ".aac", ".aif", ".aiff", ".txt")
 SMALLEST_BOX = 8
 # An event may outlast its video by this many seconds and this share, as a player's start and stop take time.

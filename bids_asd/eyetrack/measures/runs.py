@@ -17,18 +17,16 @@ from bids_asd.eyetrack.gaze.recording import read_gaze
 from bids_asd.eyetrack.gaze.samples import eye_columns
 from bids_asd.eyetrack.gaze.screen import Screen, read_screen
 from bids_asd.eyetrack.measures.fixation_maps import FixationMap, map_gaze
+from bids_asd.eyetrack.settings import EyetrackSettings
 from bids_asd.eyetrack.stimulus.timeline import Timeline, timeline_of
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import AppError, DataError, MissingInputError, NothingSelectedError, listing
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
-from bids_asd.runtime.settings import EyetrackSettings
 from bids_asd.storage.analysis import Outputs
-from bids_asd.storage.derivatives import stored_sidecar
 from bids_asd.storage.fingerprints import code_digest, file_stamp, fingerprint
-from bids_asd.storage.measurements import Measurements
+from bids_asd.storage.measurements import Measurements, stored_sidecar
 
-FORMAT_VERSION = 1
 # With less of the valid gaze than this on the screen, the units or the origin are wrong.
 MIN_ON_SCREEN = 0.35
 # Nobody is tracked for this many seconds without one sample on the stimulus, unless it is misplaced.
@@ -212,8 +210,8 @@ def _map_run(
             name: {"SHA256": timeline.digest, "Picture": timeline.picture.tolist(), "Rows": len(maps[name].frame)}
             for name, timeline in timelines.items()
         },
+        "FramesWithGaze": {name: len(np.unique(fixations.frame)) for name, fixations in maps.items()},
         "GazeDigests": [digest for digest in gaze if digest],
-        "FormatVersion": FORMAT_VERSION,
         "Fingerprint": key,
     }
     return Run(stem, path, sidecar), columns
@@ -292,7 +290,7 @@ def map_people(dataset: Dataset, settings: EyetrackSettings, labels: Sequence[st
     if blank := [name for name, timeline in timelines.items() if timeline.is_blank]:
         log.warning("These stimuli are blank, and gaze on them is passed over: %s", listing(blank))
     tasks = {
-        person: partial(_store_person, settings, runs, timelines)
+        person: partial(_store_person, settings, runs, {name: timelines[name] for name in seen[person]})
         for person, runs in recorded.items()
         if person not in failures
     }

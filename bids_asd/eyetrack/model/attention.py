@@ -1,21 +1,26 @@
 """A visual attention model: how much likelier than chance a group is to look at a pixel."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
+from typing import Any
 
 import cv2
 import numpy as np
 from scipy.special import logit
 
 from bids_asd.eyetrack.model.selection import select_features
+from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.learning.newton import fit_linear
 from bids_asd.learning.predictors import Kernel, Linear, Predictor, RandomFeatures
 from bids_asd.learning.trees import fit_forest
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import LibraryError, failed_import
-from bids_asd.storage.cache import storable
 
 # Fixated pixels that a model is trained on, with as many others.
 N_FIXATED = 2**14
@@ -27,7 +32,7 @@ _WITHOUT_TENSORFLOW = (
 
 
 @dataclass(frozen=True)
-class Recipe:
+class AttentionSettings:
     """`columns` are the pixel features that may be used."""
 
     learner: str
@@ -36,14 +41,20 @@ class Recipe:
     seed: int
 
 
-@storable
 @dataclass(frozen=True)
 class AttentionModel:
+    """One group's model. It takes the pixel `features` with these names, less their `mean` and times their `scale`."""
+
     learner: str
-    columns: Array
+    features: list[str]
     mean: Array
     scale: Array
     predictor: Predictor
+
+    @cached_property
+    def columns(self) -> Array:
+        """Where its features are among all the stored ones."""
+        return np.array([PIXEL_FEATURES.index(name) for name in self.features])
 
     def __call__(self, pixels: Array) -> Array:
         """The log odds of fixation for stored (pixels, features)."""
@@ -79,9 +90,22 @@ def _network(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
     return _import_network().train_network(pixels, is_fixated, seed)
 
 
+@contextmanager
+def _without_keras() -> Iterator[None]:
+    """TensorFlow spends a third of its import on Keras, if it finds it. The network needs none of it."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("keras", None)
+    try:
+        yield
+    finally:
+        if modules["keras"] is None:
+            del modules["keras"]
+
+
 def _import_network() -> ModuleType:
     try:
-        return import_module("bids_asd.eyetrack.model.network")
+        with _without_keras():
+            return import_module("bids_asd.eyetrack.model.network")
     except Exception as error:
         if library_error := failed_import(error):
             raise LibraryError(f"{library_error} {_WITHOUT_TENSORFLOW}") from None
@@ -97,21 +121,16 @@ def require_learner(learner: str) -> None:
         )
 
 
-def import_learner(recipe: Recipe) -> None:
-    """So that forked workers inherit TensorFlow. Their parent must never train: a fork would wait for its threads."""
-    if recipe.learner == "ann":
-        _import_network()
-
-
-def fit_attention(fixated: Array, unfixated: Array, recipe: Recipe) -> AttentionModel:
+def fit_attention(fixated: Array, unfixated: Array, attention: AttentionSettings) -> AttentionModel:
     """From equally many stored (pixels, features) of each kind."""
-    pixels = np.vstack([fixated, unfixated]).take(recipe.columns, axis=1).astype(np.float32)
+    pixels = np.vstack([fixated, unfixated]).take(attention.columns, axis=1).astype(np.float32)
     is_fixated = np.arange(len(pixels)) < len(fixated)
     # A feature that varies by less than a stored level is not blown up.
     mean, scale = pixels.mean(axis=0), 1 / np.maximum(pixels.std(axis=0), 1)
     pixels -= mean
     pixels *= scale
-    chosen = select_features(recipe.feature_selection, pixels, is_fixated, recipe.seed)
-    learn = {"ann": _network, "svm": _svm, "forest": _forest}[recipe.learner]
-    predictor = learn(pixels.take(chosen, axis=1), is_fixated, recipe.seed)
-    return AttentionModel(recipe.learner, recipe.columns[chosen], mean[chosen], scale[chosen], predictor)
+    chosen = select_features(attention.feature_selection, pixels, is_fixated, attention.seed)
+    learn = {"ann": _network, "svm": _svm, "forest": _forest}[attention.learner]
+    predictor = learn(pixels.take(chosen, axis=1), is_fixated, attention.seed)
+    names = [PIXEL_FEATURES[column] for column in attention.columns[chosen]]
+    return AttentionModel(attention.learner, names, mean[chosen], scale[chosen], predictor)

@@ -9,11 +9,11 @@ import numpy as np
 
 from bids_asd.eyetrack.measures.fixation_maps import FixationMap
 from bids_asd.eyetrack.measures.runs import Run
+from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.eyetrack.stimulus.pixel_features import positions
 from bids_asd.eyetrack.stimulus.prepared import N_BACKGROUND, Stimulus
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
-from bids_asd.runtime.settings import PIXEL_FEATURES
 
 # Gaze keeps nearly still for longer than this, so one point can stand for it at any sampling rate.
 SECONDS_PER_POINT = 0.05
@@ -34,7 +34,7 @@ class Points:
 
 
 @dataclass(frozen=True)
-class Viewing:
+class GazeFeatures:
     """`person` is each point's. `features` is (points, features), and `unfixated` (groups, pixels, features) at
     random pixels, as bytes."""
 
@@ -49,6 +49,11 @@ class Viewing:
     @property
     def first_groups(self) -> Array:
         return first_groups(self.stimuli)
+
+    @property
+    def n_groups(self) -> int:
+        """The number of frame groups in all the stimuli."""
+        return int(self.first_groups[-1])
 
     @property
     def scene_of_group(self) -> Array:
@@ -120,7 +125,7 @@ def read_points(
     return Points(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
 
 
-def load_viewing(runs_of: Mapping[str, Sequence[Run]], stimuli: list[Stimulus], workers: Workers) -> Viewing:
+def load_gaze_features(runs_of: Mapping[str, Sequence[Run]], stimuli: list[Stimulus], workers: Workers) -> GazeFeatures:
     points = read_points(runs_of, stimuli, workers, thinned=True)
     firsts = first_groups(stimuli)
     features = np.empty((len(points.group), len(PIXEL_FEATURES)), dtype=np.uint8)
@@ -132,4 +137,4 @@ def load_viewing(runs_of: Mapping[str, Sequence[Run]], stimuli: list[Stimulus], 
             features[rows] = stimulus.packed(group).take(positions(points.row[rows], points.col[rows]))
             unfixated[first + group] = stimulus.background(group, group + 1)[0, : unfixated.shape[1]]
     person_of_run = np.repeat(np.arange(len(runs_of), dtype=np.int32), [len(own) for own in runs_of.values()])
-    return Viewing(stimuli, len(runs_of), person_of_run, points, person_of_run[points.run], features, unfixated)
+    return GazeFeatures(stimuli, len(runs_of), person_of_run, points, person_of_run[points.run], features, unfixated)

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from bids_asd.learning.predictors import Network
 from bids_asd.runtime.arrays import Array
-from bids_asd.runtime.processes import confined
 
 N_HIDDEN = 10
 # Inputs are padded to a multiple of this, so that the loop is seldom compiled again.
@@ -50,8 +49,6 @@ def _compiled(n_inputs: int) -> Any:
         tf.config.set_visible_devices([], "GPU")
     shapes = ((N_BATCHES, n_inputs, BATCH), (N_BATCHES, BATCH), ((n_inputs + 1) * N_HIDDEN + 1,))
     function = tf.function(_descend, input_signature=[*map(tf.TensorSpec, shapes)], autograph=False, jit_compile=True)
-    with confined():
-        function(*map(tf.zeros, shapes))
     return function.get_concrete_function()
 
 

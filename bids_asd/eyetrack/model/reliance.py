@@ -7,12 +7,12 @@ import pandas as pd
 
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import auc
-from bids_asd.eyetrack.model.attention import AttentionModel, Recipe
+from bids_asd.eyetrack.model.attention import AttentionModel, AttentionSettings
 from bids_asd.eyetrack.model.evaluation import Evaluation
-from bids_asd.eyetrack.model.gaze_features import Viewing
+from bids_asd.eyetrack.model.gaze_features import GazeFeatures
 from bids_asd.eyetrack.model.likelihood import draw_pixels
+from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.runtime.arrays import Array
-from bids_asd.runtime.settings import PIXEL_FEATURES
 from bids_asd.storage.derivatives import write_table
 
 _COLUMNS = {"feature": "Pixel feature"}
@@ -40,20 +40,22 @@ def _reliance(model: AttentionModel, fixated: Array, unfixated: Array, rng: np.r
     return rises
 
 
-def feature_table(viewing: Viewing, cohort: Cohort, recipe: Recipe, evaluation: Evaluation) -> pd.DataFrame:
-    looked_at, weights = viewing.person_means(viewing.features) / 255, cohort.weights()
-    every, rng = np.arange(len(PIXEL_FEATURES)), np.random.default_rng(recipe.seed)
+def feature_table(
+    gaze: GazeFeatures, cohort: Cohort, attention: AttentionSettings, evaluation: Evaluation
+) -> pd.DataFrame:
+    looked_at, weights = gaze.person_means(gaze.features) / 255, cohort.weights()
+    every, rng = np.arange(len(PIXEL_FEATURES)), np.random.default_rng(attention.seed)
     table = pd.DataFrame({"feature": PIXEL_FEATURES, "auc": auc(cohort, looked_at.T)})
-    for side, (role, members) in enumerate((("case", cohort.is_case), ("control", ~cohort.is_case))):
+    for side, (role, members) in enumerate((("case", cohort.truth), ("control", ~cohort.truth))):
         model = evaluation.final.pair[side]
-        fixated, unfixated = (pixels[::4] for pixels in draw_pixels(viewing, weights * members, recipe.seed + 1))
+        fixated, unfixated = (pixels[::4] for pixels in draw_pixels(gaze, weights * members, attention.seed + 1))
         table[f"{role}_selected"] = np.isin(every, model.columns)
         table[f"{role}_frequency"] = np.mean(
             [np.isin(every, fit.pair[side].columns) for fit in evaluation.fits], axis=0
         )
         table[f"{role}_reliance"] = _reliance(model, fixated, unfixated, rng)
         table[f"{role}_mean"] = np.average(looked_at, axis=0, weights=weights * members)
-    return table.iloc[recipe.columns]
+    return table.iloc[attention.columns]
 
 
 def write_feature_table(table: pd.DataFrame, folder: Path) -> None:

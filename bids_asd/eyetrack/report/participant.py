@@ -1,6 +1,8 @@
 """One person's eyetrack report."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,8 @@ import numpy as np
 
 from bids_asd.eyetrack.measures.runs import Run, tracked_share
 from bids_asd.eyetrack.report import pictures
-from bids_asd.eyetrack.stimulus.timeline import Timeline
+from bids_asd.eyetrack.settings import EyetrackSettings
+from bids_asd.eyetrack.stimulus.timeline import Timeline, sample_pictures
 from bids_asd.report.page import (
     CASE,
     CONTROL,
@@ -26,22 +29,83 @@ from bids_asd.runtime.arrays import Array
 SECONDS_AROUND_FRAME = 0.3
 MAX_PICTURES_PER_RUN = 12
 MAX_BARS = 450
+# The columns of one run's votes table.
+Votes = Mapping[str, Array]
 
 
-def _gaze_pictures(run: Run, timelines: Mapping[str, Timeline]) -> Gallery:
-    maps = run.maps()
-    stills = [(name, frame) for name in maps for frame in timelines[name].stills]
-    shown = []
-    for name, frame in stills[:: -(-len(stills) // MAX_PICTURES_PER_RUN)]:
-        timeline, fixations = timelines[name], maps[name]
-        near = np.abs(timeline.edges[fixations.frame] - timeline.edges[frame]) <= SECONDS_AROUND_FRAME
-        image = pictures.with_gaze(timeline.stills[frame], fixations.row[near], fixations.col[near])
-        caption = name + (f" at {timeline.edges[frame]:.1f} s" if timeline.n_frames > 1 else "")
-        shown.append(Picture(pictures.encode(image), "image/jpeg", caption + ("" if near.any() else ": no gaze")))
-    return Gallery(shown, 3)
+@dataclass(frozen=True)
+class GazePage:
+    """What one person's report shows: their `runs`, and the `timelines` of the stimuli in them."""
+
+    person: str
+    runs: Sequence[Run]
+    timelines: Mapping[str, Timeline]
+    settings: EyetrackSettings
+
+    @classmethod
+    def of(
+        cls, person: str, runs: Sequence[Run], timelines: Mapping[str, Timeline], settings: EyetrackSettings
+    ) -> "GazePage":
+        """With only this person's share of the `timelines`, since the page is sent to a worker."""
+        return cls(person, runs, {name: timelines[name] for run in runs for name in run.sidecar["Stimuli"]}, settings)
+
+    def write(
+        self, path: Path, prediction: dict[str, Any] | None = None, votes: Mapping[str, Votes] | None = None
+    ) -> None:
+        """Write the report, with any `prediction` from a `PredictionWriter`, and the `votes` under each run's stem."""
+        sections = [self._gaze(), self._tracked_time()]
+        if prediction and votes:
+            sections.insert(0, self._votes(votes, prediction["groups"]))
+        headline, lead = describe_prediction(prediction) if prediction else ("", [])
+        Page(self.person, "bids-asd-eyetrack participant report", headline, lead, sections).write(path)
+
+    def _by_run(self, draw: Callable[[Run], Any]) -> list[Any]:
+        """A block for each run, under its name if there are several."""
+        if len(self.runs) == 1:
+            return [draw(self.runs[0])]
+        return [block for run in self.runs for block in (Heading(run.stem), draw(run))]
+
+    def _votes(self, votes: Mapping[str, Votes], groups: Mapping[str, str]) -> Section:
+        note = (
+            "The prediction weighs how strongly each model is favoured, and how typical the gaze is; it is not a "
+            "count of votes."
+        )
+        return Section("Votes", [*self._by_run(lambda run: _vote_bars(votes[run.stem], groups)), note])
+
+    def _gaze(self) -> Section:
+        advice = (
+            f"Dots are gaze within {SECONDS_AROUND_FRAME} s of the frame. If they miss what draws the eye by a steady "
+            "distance, check the placement and ScreenOrigin; if they come early or late, check StartTime and the "
+            "onsets."
+        )
+        return Section("Gaze", [advice, *self._by_run(self._gaze_pictures)])
+
+    def _gaze_pictures(self, run: Run) -> Gallery:
+        maps = run.maps()
+        samples = [(name, frame) for name in maps for frame in self.timelines[name].sample_frames]
+        shown = []
+        for name, frame in samples[:: math.ceil(len(samples) / MAX_PICTURES_PER_RUN)]:
+            timeline, fixations = self.timelines[name], maps[name]
+            near = np.abs(timeline.edges[fixations.frame] - timeline.edges[frame]) <= SECONDS_AROUND_FRAME
+            picture = sample_pictures(timeline.digest, self.settings.work)[frame]
+            image = pictures.with_gaze(picture, fixations.row[near], fixations.col[near])
+            caption = name + (f" at {timeline.edges[frame]:.1f} s" if timeline.n_frames > 1 else "")
+            shown.append(Picture(pictures.encode(image), "image/jpeg", caption + ("" if near.any() else ": no gaze")))
+        return Gallery(shown, 3)
+
+    def _tracked_time(self) -> Section:
+        rows = []
+        for run in self.runs:
+            shown = run.sidecar["PresentedSeconds"]
+            on_stimulus = run.sidecar["OnStimulusSeconds"] / shown
+            rows.append((run.stem, f"{shown:.1f} s", percent(tracked_share([run])), percent(on_stimulus)))
+        note = (
+            f"In all, {tracked_share(self.runs):.0%} was tracked. A group analysis needs {self.settings.min_valid:.0%}."
+        )
+        return Section("Tracked time", [Table(["Run", "Shown", "Tracked", "On the stimulus"], rows), note])
 
 
-def _vote_bars(votes: Mapping[str, Array], groups: Mapping[str, str]) -> Picture:
+def _vote_bars(votes: Votes, groups: Mapping[str, str]) -> Picture:
     parts = np.array_split(votes["case_score"] - votes["control_score"], min(MAX_BARS, len(votes["vote"])))
     lean = (
         np.array([np.nansum(part) / len(part) for part in parts])
@@ -74,45 +138,3 @@ def _vote_bars(votes: Mapping[str, Array], groups: Mapping[str, str]) -> Picture
         f"{np.isnan(vote).sum()}."
     )
     return Picture(svg.encode(), "image/svg+xml", caption)
-
-
-def write_page(
-    path: Path,
-    person: str,
-    runs: Sequence[Run],
-    timelines: Mapping[str, Timeline],
-    min_valid: float,
-    prediction: dict[str, Any] | None = None,
-    votes: Mapping[str, Mapping[str, Array]] | None = None,
-) -> None:
-    def titled(run: Run, block: Any) -> list[Any]:
-        return [Heading(run.stem), block] if len(runs) > 1 else [block]
-
-    sections = []
-    if prediction and votes:
-        blocks = [block for run in runs for block in titled(run, _vote_bars(votes[run.stem], prediction["groups"]))]
-        note = (
-            "The prediction weighs how strongly each model is favoured, and how typical the gaze is; it is not a "
-            "count of votes."
-        )
-        sections.append(Section("Votes", [*blocks, note]))
-    advice = (
-        f"Dots are gaze within {SECONDS_AROUND_FRAME} s of the frame. If they miss what draws the eye by a steady "
-        "distance, check the placement and ScreenOrigin; if they come early or late, check StartTime and the onsets."
-    )
-    sections.append(
-        Section("Gaze", [advice, *(block for run in runs for block in titled(run, _gaze_pictures(run, timelines)))])
-    )
-    rows = [
-        (
-            run.stem,
-            f"{(shown := run.sidecar['PresentedSeconds']):.1f} s",
-            percent(tracked_share([run])),
-            percent(run.sidecar["OnStimulusSeconds"] / shown),
-        )
-        for run in runs
-    ]
-    note = f"In all, {tracked_share(runs):.0%} was tracked. A group analysis needs {min_valid:.0%}."
-    sections.append(Section("Tracked time", [Table(["Run", "Shown", "Tracked", "On the stimulus"], rows), note]))
-    headline, lead = describe_prediction(prediction) if prediction else ("", [])
-    Page(person, "bids-asd-eyetrack participant report", headline, lead, sections).write(path)

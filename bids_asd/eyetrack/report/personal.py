@@ -1,19 +1,21 @@
 """Each person's votes, prediction and report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bids_asd.eyetrack.measures.runs import Run
-from bids_asd.eyetrack.measures.source import Study
-from bids_asd.eyetrack.model.gaze_features import Viewing
-from bids_asd.eyetrack.report.participant import write_page
+from bids_asd.eyetrack.measures.source import GazeData
+from bids_asd.eyetrack.model.gaze_features import GazeFeatures
+from bids_asd.eyetrack.report.participant import GazePage, Votes
 from bids_asd.runtime.arrays import Array
 from bids_asd.storage.derivatives import write_table
 from bids_asd.storage.predictions import PredictionWriter
+from bids_asd.workflow.study import Study
 
 _COLUMNS = {
     "stim_file": "The stimulus",
@@ -28,61 +30,76 @@ _COLUMNS = {
 }
 
 
-def _votes(viewing: Viewing, at_points: Array, rows: Array, run: Run) -> dict[str, Array]:
-    group, seconds, firsts = viewing.points.group[rows], viewing.points.seconds[rows], viewing.first_groups
-    shown = [
-        (one, first) for one, first in zip(viewing.stimuli, firsts, strict=False) if one.name in run.sidecar["Stimuli"]
-    ]
-    groups = np.concatenate([first + np.arange(one.n_groups) for one, first in shown])
-    spans = np.vstack([one.spans for one, _ in shown])
-    total = np.bincount(group, seconds, firsts[-1])[groups]
-    case, control = (
-        np.bincount(group, seconds * column, firsts[-1])[groups] / np.where(total > 0, total, np.nan)
-        for column in at_points[rows].T
-    )
+def personal_files(
+    writer: PredictionWriter,
+    study: Study[GazeData],
+    predictions: pd.DataFrame,
+    gaze: GazeFeatures | None,
+    at_points: Array,
+) -> dict[str, Callable[[], None]]:
+    """A task for each person who has gaze, which writes their files.
+
+    `at_points` has the two models' log densities at the points of `gaze`, which is None if nobody was scored.
+    """
+    data = study.data
+    rows = predictions.to_dict("index")
+    rows |= {person: {"excluded": exclusion.reason} for person, exclusion in study.roster.exclusions.items()}
+    scored_runs = list(chain(*data.runs_of(predictions.index).values()))
+    votes = _votes_by_run(gaze, at_points, scored_runs) if gaze else {}
+    tasks: dict[str, Callable[[], None]] = {}
+    for person, runs in data.runs.items():
+        page = GazePage.of(person, runs, data.timelines, data.settings)
+        own = {run.stem: votes[run.stem] for run in runs if run.stem in votes}
+        tasks[person] = partial(_write_person, writer, page, rows[person], own)
+    return tasks
+
+
+def _write_person(writer: PredictionWriter, page: GazePage, row: Mapping[str, Any], votes: Mapping[str, Votes]) -> None:
+    for run in page.runs:
+        if run.stem in votes:
+            path = writer.outputs.table(run.stem, "beh", "votes", "beh")
+            write_table(path, votes[run.stem], _COLUMNS, {"TaskName": run.sidecar["TaskName"]})
+    prediction = writer.write(page.person, row)
+    page.write(writer.outputs.report(page.person), prediction, votes)
+
+
+def _votes_by_run(gaze: GazeFeatures, at_points: Array, runs: Sequence[Run]) -> dict[str, Votes]:
+    """The votes table of each of the `runs` that `gaze` was made from, under its stem."""
+    frame_groups = _frame_groups(gaze)
+    order = np.argsort(gaze.points.run, kind="stable")
+    ends = np.cumsum(np.bincount(gaze.points.run, minlength=len(runs)))
+    stimulus_of_group = np.repeat(np.arange(len(gaze.stimuli)), np.diff(gaze.first_groups))
+    votes: dict[str, Votes] = {}
+    for run, rows in zip(runs, np.split(order, ends[:-1]), strict=True):
+        was_shown = np.array([stimulus.name in run.sidecar["Stimuli"] for stimulus in gaze.stimuli])
+        columns = frame_groups | _count_votes(gaze, at_points, rows)
+        votes[run.stem] = {name: column[was_shown[stimulus_of_group]] for name, column in columns.items()}
+    return votes
+
+
+def _frame_groups(gaze: GazeFeatures) -> dict[str, Array]:
+    """The columns that describe each frame group of all the stimuli."""
+    stimuli = gaze.stimuli
+    spans = np.vstack([one.spans for one in stimuli])
     return {
-        "stim_file": np.repeat([one.name for one, _ in shown], [one.n_groups for one, _ in shown]),
-        "frame_group": np.concatenate([np.arange(one.n_groups) for one, _ in shown]),
+        "stim_file": np.repeat(np.array([one.name for one in stimuli], object), [one.n_groups for one in stimuli]),
+        "frame_group": np.concatenate([np.arange(one.n_groups) for one in stimuli]),
         "first_frame": spans[:, 0],
         "last_frame": spans[:, 1] - 1,
-        "stim_time": np.concatenate([one.timeline.edges[one.spans[:, 0]] for one, _ in shown]).round(4),
-        "gaze_seconds": total.round(4),
-        "case_score": case.round(5),
-        "control_score": control.round(5),
-        "vote": np.where(total > 0, case > control, np.nan),
+        "stim_time": np.concatenate([one.timeline.edges[one.spans[:, 0]] for one in stimuli]).round(4),
     }
 
 
-def _write_person(
-    writer: PredictionWriter,
-    study: Study,
-    person: str,
-    row: Mapping[str, Any],
-    votes_in: Mapping[str, Callable[[], dict[str, Array]]],
-) -> None:
-    runs, votes = study.runs[person], {stem: count() for stem, count in votes_in.items()}
-    for run in runs if votes else ():
-        path = writer.outputs.table(run.stem, "beh", "votes", "beh")
-        write_table(path, votes[run.stem], _COLUMNS, {"TaskName": run.sidecar["TaskName"]})
-    page, prediction = writer.outputs.report(person), writer.write(person, row)
-    write_page(page, person, runs, study.timelines, study.settings.min_valid, prediction, votes)
-
-
-def personal_files(
-    writer: PredictionWriter, study: Study, predictions: pd.DataFrame, scored: tuple[Viewing | None, Array]
-) -> dict[str, Callable[[], None]]:
-    """A task for each person who has gaze, which writes their files."""
-    viewing, at_points = scored
-    write = partial(_write_person, writer, study)
-    tasks: dict[str, Callable[[], None]] = {}
-    if viewing is not None:
-        order = np.argsort(viewing.points.run, kind="stable")
-        counts = np.bincount(viewing.points.run, minlength=len(viewing.person_of_run))
-        points_of_run = iter(np.split(order, np.cumsum(counts)))
-        for person, row in predictions.to_dict("index").items():
-            runs = study.runs[person]
-            votes = {run.stem: partial(_votes, viewing, at_points, next(points_of_run), run) for run in runs}
-            tasks[person] = partial(write, person, row, votes)
-    for person in study.roster.exclusions.keys() & study.runs.keys():
-        tasks[person] = partial(write, person, {"excluded": study.roster.exclusions[person]}, {})
-    return tasks
+def _count_votes(gaze: GazeFeatures, at_points: Array, rows: Array) -> dict[str, Array]:
+    """The columns that say how the gaze points in `rows` voted in each frame group."""
+    group, seconds, n_groups = gaze.points.group[rows], gaze.points.seconds[rows], gaze.n_groups
+    total = np.bincount(group, seconds, n_groups)
+    has_gaze = total > 0
+    sums = (np.bincount(group, seconds * column, n_groups) for column in at_points[rows].T)
+    case, control = (one / np.where(has_gaze, total, np.nan) for one in sums)
+    return {
+        "gaze_seconds": total.round(4),
+        "case_score": case.round(5),
+        "control_score": control.round(5),
+        "vote": np.where(has_gaze, case > control, np.nan),
+    }

@@ -6,10 +6,10 @@ from functools import reduce
 import cv2
 import numpy as np
 
+from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.eyetrack.stimulus.pyramid import N_ORIENTATIONS, N_SCALES, steerable_pyramid
 from bids_asd.eyetrack.stimulus.video import GRID
 from bids_asd.runtime.arrays import Array
-from bids_asd.runtime.settings import PIXEL_FEATURES
 
 LAYOUT_FEATURES = ("scene_centre", "biological", "geometric")
 FACE_FEATURES = ("face", "face_soft", "eyes")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.eyetrack.stimulus.detectors import Detectors
 from bids_asd.eyetrack.stimulus.frame_groups import FrameGroup, frame_groups
 from bids_asd.eyetrack.stimulus.pixel_features import PACKED_BYTES, group_features, positions
@@ -16,8 +17,7 @@ from bids_asd.eyetrack.stimulus.video import GRID
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
-from bids_asd.runtime.settings import PIXEL_FEATURES
-from bids_asd.storage import cache as archive
+from bids_asd.storage import cache
 from bids_asd.storage.files import atomic, lock_for
 from bids_asd.storage.fingerprints import code_digest, file_stamp, fingerprint
 
@@ -65,7 +65,7 @@ class Stimulus:
         return values.reshape(-1, N_BACKGROUND, len(PIXEL_FEATURES))
 
 
-@cache
+@lru_cache(maxsize=1)
 def _whole_grid() -> Array:
     return positions(*np.indices(GRID).reshape(2, -1))
 
@@ -108,13 +108,13 @@ def prepare_stimulus(
     stored = work_dir / "stimuli" / f"{key}.npz"
     files = {stored.with_suffix(".maps"): PACKED_BYTES, stored.with_suffix(".background"): _BACKGROUND_BYTES}
     with lock_for(stored):
-        spans = archive.load(stored)
+        spans = cache.load(stored)
         if spans is None or any((file_stamp(file) or (0,))[0] != size * len(spans) for file, size in files.items()):
             if timeline.n_frames > 1:
                 log.info("Computing the pixel features of %s (%d frames)", name, timeline.n_frames)
             groups = frame_groups(path, timeline, scenes, motion_threshold, detect=bool(weights))
             spans = _store(compute_features(groups, scenes, weights, workers), *files)
-            archive.save(stored, spans)
+            cache.save(stored, spans)
     return Stimulus(name, timeline, scenes, spans, stored)
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from bids_asd.eyetrack.stimulus.video import GRID, frames, playback_of, shrink
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError
 from bids_asd.runtime.parallel import SERIAL, Workers
-from bids_asd.storage import cache as archive
+from bids_asd.storage import cache
 from bids_asd.storage.files import lock_for
 from bids_asd.storage.fingerprints import code_digest, file_digest, fingerprint
 
@@ -26,13 +27,15 @@ FAINTEST = 4
 CODEC_DELAY = 0.1
 
 
-@archive.storable
 @dataclass(frozen=True)
 class Timeline:
-    """`edges` has each frame's start and the last one's end, in seconds of play, infinite for a still image.
-    `seconds` is how long the file plays, sound included. `size` is the stored width and height, and `picture` the
-    left, top, width and height inside the border. `cuts` are first frames of shots. `stills` are a few frames, on
-    the grid, for reports."""
+    """When each frame of a stimulus is shown, and where its picture lies.
+
+    `edges` has each frame's start and the last one's end, in seconds of play, infinite for a still image. `seconds` is
+    how long the file plays, sound included. `size` is the stored width and height in pixels, and `picture` the left,
+    top, width and height inside the border. `cuts` are the first frames of shots. `sample_frames` are the few frames
+    that reports show.
+    """
 
     digest: str
     edges: Array
@@ -42,7 +45,7 @@ class Timeline:
     picture: Array
     is_blank: bool
     cuts: Array
-    stills: dict[int, Array]
+    sample_frames: list[int]
 
     @property
     def shown_size(self) -> Array:
@@ -99,7 +102,8 @@ def _is_blank(frame: Array) -> bool:
     return all(np.ptp(channel) < FAINTEST for channel in cv2.split(frame))
 
 
-def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> Timeline:
+def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> tuple[Timeline, list[Array]]:
+    """Decode a stimulus once, for its timeline and the pictures of its sample frames, on the grid."""
     playback = playback_of(path)
     decoded, lock = frames(path), threading.Lock()
     first = next(decoded)
@@ -130,19 +134,34 @@ def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> Timeline:
     size, edges = np.array(brightest.shape[1::-1]), frame_edges(np.array(times), path)
     picture, cuts = find_picture(brightest.max(axis=2)), find_cuts(np.array(changes))
     seconds = max(float(edges[-1]), playback.seconds)
-    timeline = Timeline(digest, edges, seconds, size, playback.pixel_aspect, picture, is_blank, cuts, {})
     numbers = list(stills)
-    for position in np.unique(((np.arange(N_STILLS) + 0.5) * len(numbers) / N_STILLS).astype(int)):
-        timeline.stills[numbers[position]] = shrink(timeline.crop(stills[numbers[position]]), GRID[1], GRID[0])
-    return timeline
+    middles = (np.arange(N_STILLS) + 0.5) * len(numbers) / N_STILLS
+    samples = [numbers[position] for position in np.unique(middles.astype(int))]
+    timeline = Timeline(digest, edges, seconds, size, playback.pixel_aspect, picture, is_blank, cuts, samples)
+    return timeline, [shrink(timeline.crop(stills[number]), GRID[1], GRID[0]) for number in samples]
+
+
+def _stored(digest: str, work_dir: Path) -> Path:
+    return work_dir / "stimuli" / f"{fingerprint(code_digest(), digest)}.timeline.npz"
 
 
 def timeline_of(path: Path, work_dir: Path, workers: Workers = SERIAL) -> Timeline:
-    """Computed by the first job that needs it, and kept by content."""
+    """The timeline of a stimulus, which the first job that needs it computes, and which is kept by content."""
     digest = file_digest(path)
-    stored = work_dir / "stimuli" / f"{fingerprint(code_digest(), digest)}.timeline.npz"
-    if (timeline := archive.load(stored)) is None:
+    stored = _stored(digest, work_dir)
+    if (scanned := cache.load(stored)) is None:
         with lock_for(stored):
-            if (timeline := archive.load(stored)) is None:
-                archive.save(stored, timeline := scan(path, digest, workers))
-    return timeline
+            if (scanned := cache.load(stored)) is None:
+                scanned = scan(path, digest, workers)
+                cache.save(stored, scanned)
+    return scanned[0]
+
+
+@lru_cache(maxsize=32)
+def sample_pictures(digest: str, work_dir: Path) -> dict[int, Array]:
+    """The sample frames of a stimulus that `timeline_of` has seen, by number, each (200, 350, 3) in BGR.
+
+    They stay on disk until a report needs them, since a timeline is sent along with every person's task.
+    """
+    timeline, pictures = cache.load(_stored(digest, work_dir))
+    return dict(zip(timeline.sample_frames, pictures, strict=True))

@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from bids_asd.eyetrack.gaze.events import IMAGE_TYPES
 from bids_asd.eyetrack.stimulus.stills import check_size, over_backdrop, read_still
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError
 from bids_asd.storage.files import require_file
 
+VIDEO_TYPES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv", ".ogv", ".flv", ".gif"),
+    *(".dv", ".ts", ".mts", ".m2ts"),
+)
+IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 GRID = (200, 350)
 MAX_SECONDS = 3 * 3600
 MAX_FRAMES = 1_000_000

@@ -14,11 +14,9 @@ from bids_asd.smri.freesurfer.anatomy import MEASURES, REGIONS, region_measures
 from bids_asd.smri.freesurfer.images import Images
 from bids_asd.smri.freesurfer.names import Scan
 from bids_asd.storage.analysis import Outputs
-from bids_asd.storage.derivatives import stored_sidecar
 from bids_asd.storage.fingerprints import code_digest, file_stamp, fingerprint
-from bids_asd.storage.measurements import Measurements
+from bids_asd.storage.measurements import Measurements, stored_sidecar
 
-FORMAT_VERSION = 1
 _COLUMNS = {
     "hemisphere": "lh or rh",
     "region": "Cortical region",
@@ -67,7 +65,7 @@ def extract(output_dir: Path, scan: Scan, folder: Path, wanted: str | None, imag
         statistics = morphometry.measure(parcellation, files)
         columns = dict(zip(_COLUMNS, [*zip(*region_measures(parcellation), strict=True), *statistics.T], strict=True))
         sidecar = morphometry.describe(folder) | {"Reconstruction": folder.name, "Images": images.record(scan)}
-        sidecar |= {"FormatVersion": FORMAT_VERSION, "Fingerprint": key}
+        sidecar["Fingerprint"] = key
         Measurements(output_dir, "lime").store(path, columns, _COLUMNS, sidecar)
     # Always read back, so that a fresh run and a rerun see the same digits.
     return _load(path, scan, parcellation, sidecar)

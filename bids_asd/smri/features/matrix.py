@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from bids_asd.dataset.roster import Roster
+from bids_asd.dataset.roster import Exclusion
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, listing
 from bids_asd.smri.features.extraction import Morphometry
 from bids_asd.smri.freesurfer.anatomy import MEASURES, SUBCORTICAL, Feature, bound_features
 from bids_asd.storage.fingerprints import fingerprint
 
-OUTLIER_FENCE = 3.0
-
 
 @dataclass(frozen=True)
-class Brains:
+class FeatureMatrix:
     """`values` (a column a feature) and `details` (`stem`, `cortex_volume`, `euler`, `version`) are indexed by
     participant_id. `spread` says how bounds were made, and is empty for regional totals and means.
     `other_sessions` has rows like `values` for scans that are not analysed, by which a person can be recognised."""
@@ -39,21 +37,21 @@ class Brains:
             digests.get(person, []).append(fingerprint(row))
         return digests
 
-    def exclude_incomplete(self, roster: Roster, features: Sequence[Feature]) -> None:
-        gaps = self.values[[feature.name for feature in features]].isna()
-        for person, row in gaps[gaps.any(axis="columns")].iterrows():
-            roster.exclude("missing features", {person: f"missing features: {listing(row.index[row], 3)}"})
+    def incomplete(self, people: Sequence[str], features: Sequence[Feature]) -> dict[str, Exclusion]:
+        """Those of `people` who lack one of these features."""
+        gaps = self.values.loc[people, [feature.name for feature in features]].isna()
+        return {
+            str(person): Exclusion("missing features", f"missing features: {listing(row.index[row], 3)}")
+            for person, row in gaps[gaps.any(axis="columns")].iterrows()
+        }
 
-    def quality(self, people: pd.DataFrame) -> pd.DataFrame:
-        """Euler numbers, flagged where far below those of the person's site."""
-        table = self.details.loc[people.index, ["euler", "version"]].assign(site=people.get("site", np.nan))
-        by_site = table["euler"].groupby(table["site"].astype("str").fillna(""))
-        first, third = by_site.transform("quantile", 0.25), by_site.transform("quantile", 0.75)
-        flagged = table["euler"] < first - OUTLIER_FENCE * (third - first)
-        return table.assign(outlier=flagged.astype(float).where(table["euler"].notna())).rename_axis("participant_id")
+    def contents(self) -> tuple[object, ...]:
+        """All that an analysis takes from the matrix, in a form that can be fingerprinted."""
+        tables = self.values.to_numpy(float), self.details.to_json(double_precision=15)
+        return *tables, self.features, self.parcellation, self.spread, self.ignored_columns
 
 
-def brains_of(measured: dict[str, Morphometry], parcellation: str | None, subcortical: bool) -> Brains:
+def matrix_of(measured: dict[str, Morphometry], parcellation: str | None, subcortical: bool) -> FeatureMatrix:
     dkt = [person for person, brain in measured.items() if brain.parcellation == "dkt"]
     if 0 < len(dkt) < len(measured):
         raise DataError(
@@ -78,7 +76,7 @@ def brains_of(measured: dict[str, Morphometry], parcellation: str | None, subcor
         )
         for brain in measured.values()
     ]
-    return Brains(
+    return FeatureMatrix(
         pd.DataFrame(matrix, list(measured), [feature.name for feature in features]),
         pd.DataFrame(details, list(measured), ["stem", "cortex_volume", "euler", "version"]).astype({"euler": float}),
         features,

@@ -1,12 +1,14 @@
 """Finds brains that cannot be: values past what any brain has, in another unit, or a code for missing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bids_asd.dataset.roster import Exclusion
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError
+from bids_asd.runtime.progress import log
 from bids_asd.smri.freesurfer.anatomy import UNITS, Feature
 
 # Well beyond any brain, from a newborn's to an adult's. FreeSurfer itself caps thickness at 5 mm.
@@ -80,3 +82,12 @@ def require_mostly_possible(reasons: dict[int, str], names: Sequence[str], sourc
             "Give unadjusted values in millimetres, and check that no spreadsheet took a decimal point for a "
             "thousands separator."
         )
+
+
+def as_exclusions(reasons: Mapping[str, str]) -> dict[str, Exclusion]:
+    """Leave out these people, whose values are impossible for these reasons, and warn of each."""
+    for person, reason in reasons.items():
+        log.warning("%s is left out: %s", person, reason)
+    return {
+        person: Exclusion("impossible values", f"impossible values: {reason}") for person, reason in reasons.items()
+    }

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from bids_asd.dataset.identifiers import match
 from bids_asd.dataset.layout import Dataset
 from bids_asd.runtime.errors import MissingInputError
-from bids_asd.runtime.settings import SmriSettings
 from bids_asd.smri.features.extraction import Morphometry, load_stored, stored_scans
 from bids_asd.smri.freesurfer.images import Images, Record
 from bids_asd.smri.freesurfer.names import Scan, parse_name
 from bids_asd.smri.freesurfer.reconstructions import own_subjects_dir, recorded_inputs
+from bids_asd.smri.settings import SmriSettings
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bids_asd.dataset.identifiers import ID_COLUMNS, respell
-from bids_asd.dataset.tables import Table, is_missing, read_table
+from bids_asd.dataset.tables import TextTable, is_missing, read_table
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, Problems, listing
 from bids_asd.runtime.progress import log
@@ -93,7 +93,7 @@ def _check_unknown(columns: Mapping[str, Path], features: Collection[Feature]) -
         log.warning("These columns look regional, but are no known region and measure: %s", listing(extra))
 
 
-def _values(table: Table, used: dict[int, Feature]) -> dict[str, Array]:
+def _values(table: TextTable, used: dict[int, Feature]) -> dict[str, Array]:
     columns: dict[str, Array] = {}
     for index, feature in used.items():
         values = table.numbers(index)
@@ -115,7 +115,7 @@ def _session(cell: str) -> str:
 
 
 def _by_scan(
-    table: Table, identifier: int, columns: dict[str, Array], known: Sequence[str], seen: Collection[str]
+    table: TextTable, identifier: int, columns: dict[str, Array], known: Sequence[str], seen: Collection[str]
 ) -> pd.DataFrame:
     """The columns indexed by label and session, with the one row that stands for each scan."""
     # aparcstats2table repeats a subject as it was typed, which may be a path.

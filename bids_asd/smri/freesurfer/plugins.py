@@ -3,13 +3,12 @@
 import math
 import os
 import shutil
-import signal
 import subprocess
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,8 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from nipype.pipeline import plugins
 
 from bids_asd.runtime.errors import KilledError, UsageError
-from bids_asd.runtime.settings import SmriSettings
+from bids_asd.runtime.parallel import follow_command
+from bids_asd.smri.settings import SmriSettings
 from bids_asd.storage.files import read_json
 
 HOURS = 23
@@ -83,19 +83,6 @@ def end_programs(scratch: Path) -> None:
         time.sleep(0.02)
 
 
-def _start_worker(command_id: int, scratch: Path) -> None:
-    """Leave Ctrl-C to the command, and end with it even if it is killed outright."""
-
-    def watch() -> None:
-        while os.getppid() == command_id:
-            time.sleep(0.2)
-        end_programs(scratch)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, lambda *_: None)
-    threading.Thread(target=watch, daemon=True).start()
-
-
 class _OnThisMachine(plugins.MultiProcPlugin):
     """MultiProc, but it notices a dead worker and leaves nothing running.
 
@@ -105,7 +92,8 @@ class _OnThisMachine(plugins.MultiProcPlugin):
     def __init__(self, arguments: dict[str, Any], scratch: Path) -> None:
         super().__init__(arguments)
         self.pool.shutdown()  # type: ignore[has-type]
-        self.pool = ProcessPoolExecutor(self.processors, initializer=_start_worker, initargs=(os.getpid(), scratch))
+        arguments_of_start = os.getpid(), partial(end_programs, scratch)
+        self.pool = ProcessPoolExecutor(self.processors, initializer=follow_command, initargs=arguments_of_start)
         self._scratch = scratch
 
     def run(self, *arguments: Any, **options: Any) -> None:

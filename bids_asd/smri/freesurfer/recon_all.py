@@ -22,7 +22,6 @@ from nipype.interfaces.base import BaseInterfaceInputSpec, CommandLine, SimpleIn
 
 from bids_asd.runtime.errors import AppError, BusyError, Problems
 from bids_asd.runtime.progress import log
-from bids_asd.runtime.settings import SmriSettings
 from bids_asd.smri.freesurfer import installation
 from bids_asd.smri.freesurfer.images import describe_images
 from bids_asd.smri.freesurfer.names import Scan
@@ -34,6 +33,7 @@ from bids_asd.smri.freesurfer.reconstructions import (
     record_of,
     why_unfinished,
 )
+from bids_asd.smri.settings import SmriSettings
 from bids_asd.storage.files import read_json, write_json
 
 HEARTBEAT_SECONDS = 30

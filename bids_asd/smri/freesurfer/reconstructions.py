@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from bids_asd.dataset.identifiers import natural_order, respell
 from bids_asd.dataset.layout import Dataset
 from bids_asd.runtime.errors import DataError, MissingInputError, listing
-from bids_asd.runtime.settings import SmriSettings
 from bids_asd.smri.freesurfer import morphometry
 from bids_asd.smri.freesurfer.images import Images
 from bids_asd.smri.freesurfer.names import Scan, ScanName, parse_name
+from bids_asd.smri.settings import SmriSettings
 from bids_asd.storage.files import read_json
 
 LOCKS = ("IsRunning.lh+rh", "IsRunning.lh", "IsRunning.rh")

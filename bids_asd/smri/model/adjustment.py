@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
+from bids_asd.evaluation.cohort import sites_of
 from bids_asd.runtime.arrays import Array
-from bids_asd.smri.features.matrix import Brains
+from bids_asd.smri.features.matrix import FeatureMatrix
 from bids_asd.smri.freesurfer.anatomy import Feature
 from bids_asd.smri.model.growth import GrowthCurve, fit_growth_curve
 from bids_asd.smri.model.harmonisation import Harmonisation, SiteEffect, site_effect
-from bids_asd.storage.cache import storable
 
 _GROWTH_EXPONENTS = {"volume": 1.0, "area": 2 / 3}
 QUADRATIC_AGE_FROM = 100
@@ -31,12 +30,13 @@ class Observations:
     covariates: dict[str, Array]
 
     @classmethod
-    def of(cls, brains: Brains, people: pd.DataFrame, features: Sequence[Feature]) -> "Observations":
+    def of(cls, matrix: FeatureMatrix, people: pd.DataFrame, features: Sequence[Feature]) -> "Observations":
+        """These `features` of these rows of the roster."""
         names = [name for name in people if name in ("age", "sex") or name.startswith("+")]
         return cls(
-            np.ascontiguousarray(brains.values.loc[people.index, [feature.name for feature in features]], float),
-            np.array(people["site"].astype("str").fillna("") if "site" in people else [""] * len(people), dtype=str),
-            brains.details.loc[people.index, "cortex_volume"].to_numpy(float),
+            np.ascontiguousarray(matrix.values.loc[people.index, [feature.name for feature in features]], float),
+            sites_of(people),
+            matrix.details.loc[people.index, "cortex_volume"].to_numpy(float),
             {name: np.array(people[name], float if people[name].dtype.kind == "f" else str) for name in names},
         )
 
@@ -50,70 +50,123 @@ class Observations:
 
 
 def growth_exponents(features: Sequence[Feature]) -> Array:
+    """The power of the growth curve that each feature is divided by: 1 for a volume, 2/3 for an area, else 0."""
     return np.array([_GROWTH_EXPONENTS.get(feature.measure, 0.0) for feature in features])
 
 
-@storable
-class Adjustment(BaseEstimator):
-    """With no `growth_curve`, one is fitted on the controls. The paper itself does not `harmonise`."""
+@dataclass(frozen=True)
+class CovariateDesign:
+    """Turns covariates into the columns of a regression, as far as the training people had them.
 
-    def __init__(self, exponents: Array, growth_curve: GrowthCurve | None = None, harmonise: bool = True) -> None:
-        self.exponents = exponents
-        self.growth_curve = growth_curve
-        self.harmonise = harmonise
+    `ranges` has each number's lowest and highest value, and `levels` each category's. Age enters as a polynomial of
+    `age_degree` in its logarithm.
+    """
 
-    def fit(self, people: Observations, is_case: Array) -> "Adjustment":
-        controls = ~is_case & (people.cortex_volume > 0)
-        self.growth_ = self.growth_curve
-        if self.growth_ is None and controls.any() and {"age", "sex"} & set(people.covariates):
-            age, sex = people.age_and_sex()
-            self.growth_ = fit_growth_curve(people.cortex_volume[controls], age[controls], sex[controls])
-        self.ranges_, self.levels_ = {}, {}
+    ranges: dict[str, tuple[float, float]]
+    levels: dict[str, list[str]]
+    age_degree: int
+
+    @classmethod
+    def of(cls, people: Observations) -> "CovariateDesign":
+        """The design for these training people."""
+        ranges, levels = {}, {}
         for name, values in people.covariates.items():
             if values.dtype.kind == "f":
-                self.ranges_[name] = (float(values.min()), float(values.max()))
+                ranges[name] = (float(values.min()), float(values.max()))
             else:
-                levels, counts = np.unique(values, return_counts=True)
+                found, counts = np.unique(values, return_counts=True)
                 # A level with one member would have that person's data as its effect.
-                self.levels_[name] = [str(level) for level in levels[counts > 1]]
-        self.age_degree_ = 2 if len(is_case) >= QUADRATIC_AGE_FROM else 1
-        adjusted, self.harmonisation_ = self._relative_to_growth(people), None
-        if self.harmonise:
-            design = self._design(people)
-            self.harmonisation_ = Harmonisation().fit(adjusted, people.site, design)
-            adjusted = self.harmonisation_.transform(adjusted, people.site, design)
-        self.control_mean_ = adjusted[~is_case].mean(axis=0)
-        self.minimum_, span = adjusted.min(axis=0), np.ptp(adjusted, axis=0)
-        self.span_ = np.where(span > 0, span, 1.0)
-        return self
+                levels[name] = [str(level) for level in found[counts > 1]]
+        return cls(ranges, levels, 2 if len(people.site) >= QUADRATIC_AGE_FROM else 1)
+
+    def __call__(self, people: Observations) -> Array:
+        """(people, columns) from 0 to 1. A number beyond the training range counts as its nearest end."""
+        columns = [np.empty((len(people.site), 0))]
+        for name, (low, high) in self.ranges.items():
+            values = np.clip(people.covariates[name], low, high)
+            degree = 1
+            if name == "age":
+                values, low, high = np.log1p(values), np.log1p(low), np.log1p(high)
+                degree = self.age_degree
+            scaled = (values - low) / (high - low or 1)
+            columns.append(scaled[:, None] ** np.arange(1, degree + 1))
+        for name, levels in self.levels.items():
+            columns.append(people.covariates[name][:, None] == np.array(levels[1:], dtype=str))
+        return np.hstack(columns)
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """Takes raw features to the scale on which the training people run from 0 to 1.
+
+    The arrays are (features,). `reference_mean`, `minimum` and `span` are of the harmonised training values.
+    """
+
+    exponents: Array
+    growth: GrowthCurve | None
+    design: CovariateDesign
+    harmonisation: Harmonisation | None
+    reference_mean: Array
+    minimum: Array
+    span: Array
+
+    @classmethod
+    def fit(
+        cls,
+        people: Observations,
+        is_reference: Array,
+        exponents: Array,
+        growth: GrowthCurve | None = None,
+        harmonise: bool = True,
+    ) -> "Adjustment":
+        """Fit to training people. The paper itself does not `harmonise`.
+
+        `is_reference` masks those who set the norm, such as the controls. Without `growth`, a curve is fitted to them.
+        """
+        growth = growth or _fit_growth(people[is_reference & (people.cortex_volume > 0)])
+        adjusted = _relative_to_growth(people, growth, exponents)
+        design = CovariateDesign.of(people)
+        harmonisation = None
+        if harmonise:
+            covariates = design(people)
+            harmonisation = Harmonisation.fit(adjusted, people.site, covariates)
+            adjusted = harmonisation.transform(adjusted, people.site, covariates)
+        reference_mean = adjusted[is_reference].mean(axis=0)
+        span = np.ptp(adjusted, axis=0)
+        span[span == 0] = 1.0
+        return cls(exponents, growth, design, harmonisation, reference_mean, adjusted.min(axis=0), span)
+
+    @property
+    def known_sites(self) -> list[str]:
+        """The sites whose effects were fitted."""
+        return list(self.harmonisation.sites) if self.harmonisation else []
 
     def transform(self, people: Observations, aligned: Mapping[str, SiteEffect] | None = None) -> Array:
-        adjusted = self._relative_to_growth(people)
-        if self.harmonisation_:
-            adjusted = self.harmonisation_.transform(adjusted, people.site, self._design(people), aligned)
-        return (adjusted - self.minimum_) / self.span_
+        """(people, features) on the 0-1 scale, which new people may pass. `aligned` has new sites' effects."""
+        adjusted = _relative_to_growth(people, self.growth, self.exponents)
+        if self.harmonisation:
+            adjusted = self.harmonisation.transform(adjusted, people.site, self.design(people), aligned)
+        return (adjusted - self.minimum) / self.span
 
     def align(self, controls: Observations) -> SiteEffect:
         """The effect of a new site, such that its controls land where the training controls did."""
-        assert self.harmonisation_
-        standardised = self.harmonisation_.standardise(self._relative_to_growth(controls), self._design(controls))
-        location, scale = site_effect(standardised - self.control_mean_)
-        return location + (1 - scale) * self.control_mean_, scale
+        assert self.harmonisation
+        relative = _relative_to_growth(controls, self.growth, self.exponents)
+        standardised = self.harmonisation.standardise(relative, self.design(controls))
+        location, scale = site_effect(standardised - self.reference_mean)
+        return location + (1 - scale) * self.reference_mean, scale
 
-    def _relative_to_growth(self, people: Observations) -> Array:
-        if self.growth_ is None:
-            return people.values
-        exponents, kind = np.unique(self.exponents, return_inverse=True)
-        return people.values / (self.growth_(*people.age_and_sex())[:, None] ** exponents).take(kind, axis=1)
 
-    def _design(self, people: Observations) -> Array:
-        columns = [np.empty((len(people.site), 0))]
-        for name, (low, high) in self.ranges_.items():
-            values = np.clip(people.covariates[name], low, high)
-            if name == "age":
-                values, low, high = np.log1p(values), np.log1p(low), np.log1p(high)
-            scaled = (values - low) / (high - low or 1)
-            columns.append(scaled[:, None] ** np.arange(1, 1 + (self.age_degree_ if name == "age" else 1)))
-        for name, levels in self.levels_.items():
-            columns.append(people.covariates[name][:, None] == np.array(levels[1:], dtype=str))
-        return np.hstack(columns)
+def _fit_growth(reference: Observations) -> GrowthCurve | None:
+    if not len(reference.site) or not {"age", "sex"} & set(reference.covariates):
+        return None
+    return fit_growth_curve(reference.cortex_volume, *reference.age_and_sex())
+
+
+def _relative_to_growth(people: Observations, growth: GrowthCurve | None, exponents: Array) -> Array:
+    if growth is None:
+        return people.values
+    # Powers are slow, and there are only three different ones.
+    distinct, index = np.unique(exponents, return_inverse=True)
+    expected = growth(*people.age_and_sex())[:, None] ** distinct
+    return people.values / expected.take(index, axis=1)

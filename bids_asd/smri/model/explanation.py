@@ -1,6 +1,7 @@
 """Personal maps by LIME (Ribeiro et al. 2016). They describe the model, not a pathology."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,14 @@ LIME_COLUMNS = {
     "region": "Region or structure",
     "weight": "Its pull on this person's probability, positive towards case; n/a if the model does not use it",
 }
+
+
+@dataclass(frozen=True)
+class Explanations:
+    """Everybody's LIME `weights`, as (people, features), and the `scope` of the model that each row describes."""
+
+    weights: Array
+    scope: Array
 
 
 def lime_slopes(probability: Callable[[Array], Array], inputs: Array, seed: int) -> Array:

@@ -9,13 +9,11 @@ from bids_asd.dataset.codings import sex_of
 from bids_asd.dataset.tables import canonical, read_table
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, listing
-from bids_asd.storage.cache import storable
 
 CONTROLS_PER_DEGREE = 15
 _KNOTS = 64
 
 
-@storable
 @dataclass(frozen=True)
 class GrowthCurve:
     """Ages and volumes to interpolate between, for each sex; under "" when sex is not used."""

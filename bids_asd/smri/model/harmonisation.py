@@ -1,12 +1,11 @@
 """ComBat (Johnson et al. 2007), fitted on training people and blind to diagnosis."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from bids_asd.runtime.arrays import Array
-from bids_asd.storage.cache import storable
 
 # The mean of fewer people is too noisy to use, and too close to one person's data to share.
 MIN_SITE_SIZE = 3
@@ -32,38 +31,54 @@ def site_effect(standardised: Array) -> SiteEffect:
     return location, np.sqrt(scale)
 
 
-@storable
-class Harmonisation(BaseEstimator):
-    """Removes each site's location and scale, and the linear effects of the covariates, leaving standard scores."""
+@dataclass(frozen=True)
+class Harmonisation:
+    """Removes each site's location and scale, and the linear effects of the covariates, leaving standard scores.
 
-    def fit(self, values: Array, site: Array, covariates: Array) -> "Harmonisation":
+    `slopes` is (covariates, features), and `mean` and `scale` are (features,). `sites` has those large enough to fit.
+    """
+
+    slopes: Array
+    mean: Array
+    scale: Array
+    sites: dict[str, SiteEffect]
+
+    @classmethod
+    def fit(cls, values: Array, site: Array, covariates: Array) -> "Harmonisation":
+        """Fit to `values` (people, features), with each person's `site` and `covariates` (people, columns)."""
         names, codes, counts = np.unique(site, return_inverse=True, return_counts=True)
-        membership = (codes == np.arange(len(names))[:, None]) / counts[:, None]
-        within = covariates - (membership @ covariates)[codes]
-        within[np.abs(within) < 1e-9] = 0
-        self.slopes_ = np.linalg.pinv(within, rtol=1e-8) @ values
-        residuals = values - covariates @ self.slopes_
-        self.mean_ = residuals.mean(axis=0)
-        deviation = np.sqrt(((residuals - (membership @ residuals)[codes]) ** 2).mean(axis=0))
-        self.scale_ = np.where(deviation > 1e-9 * np.abs(self.mean_) + 1e-300, deviation, np.inf)
-        standardised = (residuals - self.mean_) / self.scale_
-        nothing = np.zeros(values.shape[1]), np.ones(values.shape[1])
-        self.sites_ = {
-            str(name): site_effect(standardised[codes == code]) if len(names) > 1 else nothing
+        site_means = (codes == np.arange(len(names))[:, None]) / counts[:, None]
+
+        def within_sites(columns: Array) -> Array:
+            return columns - (site_means @ columns)[codes]
+
+        design = within_sites(covariates)
+        design[np.abs(design) < 1e-9] = 0
+        slopes = np.linalg.pinv(design, rtol=1e-8) @ values
+        residuals = values - covariates @ slopes
+        mean = residuals.mean(axis=0)
+        deviation = np.sqrt((within_sites(residuals) ** 2).mean(axis=0))
+        # A constant feature becomes 0 for everybody.
+        scale = np.where(deviation > 1e-9 * np.abs(mean) + 1e-300, deviation, np.inf)
+        standardised = (residuals - mean) / scale
+        no_effect = np.zeros(values.shape[1]), np.ones(values.shape[1])
+        sites = {
+            str(name): site_effect(standardised[codes == code]) if len(names) > 1 else no_effect
             for code, name in enumerate(names)
             if counts[code] >= MIN_SITE_SIZE
         }
-        return self
+        return cls(slopes, mean, scale, sites)
 
     def standardise(self, values: Array, covariates: Array) -> Array:
-        return (values - covariates @ self.slopes_ - self.mean_) / self.scale_
+        """(people, features) as standard scores without the covariates' effects, but still with their sites'."""
+        return (values - covariates @ self.slopes - self.mean) / self.scale
 
     def transform(
         self, values: Array, site: Array, covariates: Array, aligned: Mapping[str, SiteEffect] | None = None
     ) -> Array:
-        """A site that is neither known nor in `aligned` is left as it is."""
+        """(people, features) harmonised. A site that is neither known nor in `aligned` keeps its effect."""
         result = self.standardise(values, covariates)
-        for name, (location, scale) in {**self.sites_, **(aligned or {})}.items():
+        for name, (location, scale) in {**self.sites, **(aligned or {})}.items():
             rows = site == name
             result[rows] = (result[rows] - location) / scale
         return result

@@ -1,8 +1,6 @@
 """The paper's own order of steps, in which selection and tuning see every label before the score is taken."""
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
@@ -16,6 +14,7 @@ from bids_asd.smri.model.classifiers import fit_classifier
 from bids_asd.smri.model.evaluation import GLOBAL, local_sites
 from bids_asd.smri.model.rfecv import RFECV
 from bids_asd.smri.model.search import NO_SELECTION, Search, Standardiser
+from bids_asd.smri.summary import Published, PublishedScore, PublishedTable
 
 MIN_BALANCE = 0.6
 
@@ -25,19 +24,20 @@ def balanced_rows(cohort: Cohort) -> Array:
     kept = [
         rows
         for rows in cohort.by_site().values()
-        if cohort[rows].smaller_class() >= MIN_BALANCE * (len(rows) - cohort[rows].smaller_class())
+        if cohort[rows].smallest_stratum() >= MIN_BALANCE * (len(rows) - cohort[rows].smallest_stratum())
     ]
     rows = np.sort(np.concatenate(kept)) if kept else np.arange(0)
-    return rows if cohort[rows].smaller_class() >= 2 else np.arange(len(cohort))
+    return rows if cohort[rows].smallest_stratum() >= 2 else np.arange(len(cohort))
 
 
-def _best_score(people: Observations, cohort: Cohort, search: Search, selector: str) -> dict[str, Any]:
-    is_case, seed = cohort.is_case, search.seed % 2**31
+def _best_score(people: Observations, cohort: Cohort, search: Search, selector: str) -> PublishedScore:
+    is_case, seed = cohort.truth, search.seed % 2**31
 
     def folds(most: int) -> StratifiedKFold:
-        return StratifiedKFold(min(most, cohort.smaller_class()), shuffle=True, random_state=seed)
+        return StratifiedKFold(min(most, cohort.smallest_stratum()), shuffle=True, random_state=seed)
 
-    scaled = Adjustment(search.exponents, search.growth_curve, harmonise=False).fit(people, is_case).transform(people)
+    adjustment = Adjustment.fit(people, ~is_case, search.exponents, search.growth_curve, harmonise=False)
+    scaled = adjustment.transform(people)
     if selector != NO_SELECTION:
         scaled = scaled[:, RFECV(selector, cv=folds(10), random_state=seed).fit(scaled, is_case).support_]
     z, best = Standardiser.of(scaled)(scaled), {}
@@ -48,12 +48,10 @@ def _best_score(people: Observations, cohort: Cohort, search: Search, selector: 
             scores.append(balanced_accuracy(is_case[test], np.array([fit(z[test]) > 0 for fit in predictors])))
         best[name] = float(np.mean(scores, axis=0).max())
     winner = max(best, key=best.__getitem__)
-    return {"balanced_accuracy": best[winner], "selector": selector, "classifier": winner, "n_features": z.shape[1]}
+    return PublishedScore(balanced_accuracy=best[winner], selector=selector, classifier=winner, n_features=z.shape[1])
 
 
-def as_published(
-    people: Observations, true: Cohort, shuffled: Cohort, search: Search, workers: Workers
-) -> dict[str, Any]:
+def as_published(people: Observations, true: Cohort, shuffled: Cohort, search: Search, workers: Workers) -> Published:
     kept = balanced_rows(true)
     scopes = {GLOBAL: kept} | {site: kept[rows] for site, rows in local_sites(true[kept]).items()}
     tasks = {
@@ -64,19 +62,19 @@ def as_published(
     }
     done = workers.run("As published", tasks)
 
-    def table(labels: str) -> dict[str, Any]:
-        def best(scope: str) -> Mapping[str, Any]:
+    def table(labels: str) -> PublishedTable:
+        def best(scope: str) -> PublishedScore:
             tried = (done["published", labels, scope, selector] for selector in search.selectors)
-            return max(tried, key=lambda result: result["balanced_accuracy"])
+            return max(tried, key=lambda score: score.balanced_accuracy)
 
         sites = {site: best(site) for site in scopes if site != GLOBAL}
-        accuracies = [site["balanced_accuracy"] for site in sites.values()]
-        return {
-            **best(GLOBAL),
-            "without_selection": done["published", labels, GLOBAL, NO_SELECTION],
-            "sites": sites,
-            "mean_site_balanced_accuracy": np.mean(accuracies) if accuracies else None,
-        }
+        accuracies = [site.balanced_accuracy for site in sites.values()]
+        return PublishedTable(
+            **vars(best(GLOBAL)),
+            without_selection=done["published", labels, GLOBAL, NO_SELECTION],
+            sites=sites,
+            mean_site_balanced_accuracy=float(np.mean(accuracies)) if accuracies else np.nan,
+        )
 
     dropped = sorted(set(true.by_site()) - set(true[kept].by_site()))
-    return {**table("true"), "n": len(kept), "dropped_sites": dropped, "shuffled": table("shuffled")}
+    return Published(**vars(table("true")), n=len(kept), dropped_sites=dropped, shuffled=table("shuffled"))

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from bids_asd.evaluation.metrics import balanced_accuracy
 from bids_asd.runtime.arrays import Array
-from bids_asd.runtime.settings import SELECTORS
 from bids_asd.smri.model.elimination import Elimination, Problem, batches, eliminate
+from bids_asd.smri.settings import SELECTORS
 
 _SCORERS = {
     "balanced_accuracy": lambda truth, decisions: balanced_accuracy(truth, decisions > 0),
@@ -63,7 +63,10 @@ class RFECV(SelectorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> "RFECV":
-        for name, value, allowed in (("ranker", self.ranker, SELECTORS), ("scoring", self.scoring, tuple(_SCORERS))):
+        for name, value, allowed in (
+            ("ranker", self.ranker, tuple(SELECTORS)),
+            ("scoring", self.scoring, tuple(_SCORERS)),
+        ):
             if value not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, not {value!r}.")
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)

@@ -1,15 +1,13 @@
 """Trains one model: every choice is made in inner folds of the people that it is given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bids_asd.evaluation.calibration import Calibration
 from bids_asd.evaluation.cohort import Cohort
-from bids_asd.evaluation.folds import MIN_FAMILIES_PER_CLASS, assign_folds, splits, training_weights
-from bids_asd.evaluation.intervals import expected_variance
-from bids_asd.evaluation.metrics import auc
+from bids_asd.evaluation.folds import MIN_FAMILIES_PER_STRATUM, assign_folds, splits, training_weights
+from bids_asd.learning.calibration import Calibration
 from bids_asd.learning.predictors import Predictor
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.model.adjustment import Adjustment, Observations
@@ -18,16 +16,19 @@ from bids_asd.smri.model.elimination import Problem, eliminate
 from bids_asd.smri.model.growth import GrowthCurve
 from bids_asd.smri.model.harmonisation import SiteEffect
 from bids_asd.smri.model.outliers import tame
-from bids_asd.storage.cache import storable
 
 INNER_FOLDS = 10
 NO_SELECTION = "none"
 # A failed segmentation can put a region tens of deviations out, where it would decide the score alone.
 CLIP = 4.0
+# A selector, or NO_SELECTION, and a classifier.
+Pairing = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Search:
+    """What is tried, and how features are adjusted first. `exponents` are from `growth_exponents`."""
+
     selectors: tuple[str, ...]
     classifiers: tuple[str, ...]
     exponents: Array
@@ -35,14 +36,16 @@ class Search:
     seed: int = 0
 
 
-@storable
 @dataclass(frozen=True)
 class Standardiser:
+    """Turns adjusted features into clipped standard scores. `mean` and `deviation` are (features,)."""
+
     mean: Array
     deviation: Array
 
     @classmethod
     def of(cls, scaled: Array) -> "Standardiser":
+        """Fit to the training people's (people, features)."""
         deviation = scaled.std(axis=0)
         return cls(scaled.mean(axis=0), np.where(deviation > 1e-12, deviation, 1.0))
 
@@ -50,10 +53,9 @@ class Standardiser:
         return np.clip((scaled - self.mean) / self.deviation, -CLIP, CLIP)
 
 
-@storable
 @dataclass(frozen=True)
 class Selection:
-    """One selector's atlas. `ranks` is NaN for a tie, and `curve[k - 1]` is the inner AUC with k features."""
+    """One selector's atlas. `ranks` is (features,), NaN for a tie. `curve[k - 1]` is the inner AUC with k features."""
 
     ranks: Array
     n_selected: int
@@ -61,12 +63,14 @@ class Selection:
 
     @property
     def selected(self) -> Array:
+        """A mask of the features that were kept."""
         return self.ranks <= self.n_selected
 
 
-@storable
 @dataclass(frozen=True)
 class BrainModel:
+    """Every fitted step from a person's raw features to their probability. `columns` are the features that it uses."""
+
     adjustment: Adjustment
     standardiser: Standardiser
     selector: str
@@ -78,99 +82,135 @@ class BrainModel:
     n_training: int
 
     def inputs(self, people: Observations, aligned: Mapping[str, SiteEffect] | None = None) -> Array:
+        """What the classifier sees, as standard scores of shape (people, columns)."""
         return self.standardiser(self.adjustment.transform(people, aligned))[:, self.columns]
 
     def probability(self, inputs: Array) -> Array:
+        """Each person's probability of being a case, from their `inputs`."""
         return self.calibration.probability(self.predictor(inputs)[:, None])
 
 
-@storable
 @dataclass(frozen=True)
-class Training:
-    """`candidates` are keyed by selector and classifier, each at its best grid point."""
+class SearchResult:
+    """What one training set gave: each pairing's model at its best grid point, and each selector's atlas."""
 
-    chosen: tuple[str, str]
-    candidates: dict[tuple[str, str], BrainModel]
+    chosen: Pairing
+    candidates: dict[Pairing, BrainModel]
     selections: dict[str, Selection]
 
     @property
     def model(self) -> BrainModel:
+        """The model that the inner folds chose."""
         return self.candidates[self.chosen]
 
 
-def _prepare(people: Observations, cohort: Cohort, search: Search, train: Array) -> tuple[Adjustment, Problem]:
-    adjustment = Adjustment(search.exponents, search.growth_curve).fit(people[train], cohort.is_case[train])
-    weights = np.zeros(len(cohort))
-    weights[train] = training_weights(cohort[train])
-    return adjustment, Problem(adjustment.transform(people), weights, np.setdiff1d(np.arange(len(cohort)), train))
+@dataclass(frozen=True)
+class _Subset:
+    """The columns that a selector keeps `in_folds`, one array for each inner fold, and in the `whole` training set."""
+
+    in_folds: list[Array]
+    whole: Array
 
 
-def auc_without_each(cohort: Cohort, scores: Array, folds: Array) -> Array:
-    """The AUC of each row of scores with each fold left out in turn, and last with none."""
-    kept = [*(train for train, _ in splits(folds)), np.arange(len(cohort))]
-    return np.array([auc(cohort[rows], scores[:, rows]) for rows in kept])
+def train_model(people: Observations, cohort: Cohort, search: Search, all_candidates: bool = False) -> SearchResult:
+    """Choose the features, the classifier and its settings in inner folds, and fit that choice to everybody given.
 
-
-def _choose(areas: Mapping[tuple[str, str], float], cohort: Cohort) -> tuple[str, str]:
-    """The first classifier with no selection, unless something beats it by a standard error."""
-
-    def challenge(incumbent: tuple[str, str], rivals: list[tuple[str, str]]) -> tuple[str, str]:
-        best = max(rivals, key=areas.__getitem__)
-        error = np.sqrt(expected_variance(cohort, np.array(areas[incumbent])))
-        return best if areas[best] > areas[incumbent] + error else incumbent
-
-    unselected = [key for key in areas if key[0] == NO_SELECTION]
-    return challenge(challenge(unselected[0], unselected), list(areas))
-
-
-def train_model(people: Observations, cohort: Cohort, search: Search, all_candidates: bool = False) -> Training:
+    With `all_candidates`, the pairings that lost are fitted too.
+    """
     people, is_usual = tame(people)
-    if cohort[is_usual].smaller_class() >= MIN_FAMILIES_PER_CLASS:
+    if cohort[is_usual].smallest_stratum() >= MIN_FAMILIES_PER_STRATUM:
         people, cohort = people[is_usual], cohort[is_usual]
-    is_case, n_features = cohort.is_case, people.values.shape[1]
-    weights = training_weights(cohort)
     judged = cohort if cohort.comparable_sites() else cohort.pooled()
     inner = assign_folds(judged, INNER_FOLDS, np.random.default_rng(search.seed))
     folds = [_prepare(people, cohort, search, train)[1] for train, _ in splits(inner)]
     adjustment, whole = _prepare(people, cohort, search, np.arange(len(cohort)))
-    in_order = np.argsort(np.concatenate([fold.held_out for fold in folds]))
 
-    # The columns that each selector keeps in each inner fold, and last in all of the training set.
-    subsets = {NO_SELECTION: [np.arange(n_features)] * (len(folds) + 1)}
+    every_column = np.arange(people.values.shape[1])
+    subsets = {NO_SELECTION: _Subset([every_column] * len(folds), every_column)}
     selections = {}
     for selector in search.selectors:
-        paths = eliminate(selector, [*folds, whole], is_case, search.seed % 2**31, coarse=True)
-        decisions = np.hstack([path.decisions for path in paths])[:, in_order]
-        # Each inner fold keeps the number of features that was best in the others, so that the luck of picking a
-        # peak does not count in the subset's favour. The last curve has all the folds.
-        curves = auc_without_each(judged, decisions, inner)
-        counts = np.nanargmax(np.where(np.isnan(curves).all(axis=1, keepdims=True), curves[-1], curves), axis=1) + 1
-        subsets[selector] = [path.best(count) for path, count in zip(paths, counts, strict=True)]
-        selections[selector] = Selection(paths[-1].ranks, len(subsets[selector][-1]), curves[-1])
+        subsets[selector], selections[selector] = _select(selector, folds, whole, judged, inner, search.seed)
 
-    scores = {
-        (selector, name): np.empty((len(GRIDS[name]), len(cohort)))
-        for selector in subsets
-        for name in search.classifiers
-    }
-    for index, fold in enumerate(folds):
-        standard = Standardiser.of(np.delete(fold.features, fold.held_out, axis=0))(fold.features)
-        for (selector, name), table in scores.items():
-            z = standard[:, subsets[selector][index]]
-            predictors = fit_classifier(name, z, is_case, fold.weights, search.seed)
-            table[:, fold.held_out] = [predictor(z[fold.held_out]) for predictor in predictors]
-    areas = {key: auc(judged, table) for key, table in scores.items()}
-    eligible = {key: float(area.max()) for key, area in areas.items() if len(subsets[key[0]][-1])}
-    chosen = _choose(eligible, judged)
+    scores = _inner_scores(folds, subsets, cohort.truth, search)
+    performances = {pairing: judged.performance(table) for pairing, table in scores.items()}
+    with_features = [pairing for pairing in scores if len(subsets[pairing[0]].whole)]
+    chosen = _choose({pairing: float(performances[pairing].max()) for pairing in with_features}, judged)
 
     standardiser = Standardiser.of(whole.features)
-    standard, candidates = standardiser(whole.features), {}
+    standard = standardiser(whole.features)
+    candidates = {}
     for selector, name in scores if all_candidates else [chosen]:
-        best, columns = int(areas[selector, name].argmax()), subsets[selector][-1]
+        best = int(performances[selector, name].argmax())
         point = GRIDS[name][best]
-        (predictor,) = fit_classifier(name, standard[:, columns], is_case, weights, search.seed, [point])
-        calibration = Calibration().fit(scores[selector, name][best][:, None], is_case, weights)
+        columns = subsets[selector].whole
+        (predictor,) = fit_classifier(name, standard[:, columns], cohort.truth, whole.weights, search.seed, [point])
+        calibration = Calibration.fit(scores[selector, name][best][:, None], cohort.truth, whole.weights)
         candidates[selector, name] = BrainModel(
             adjustment, standardiser, selector, columns, name, point, predictor, calibration, len(cohort)
         )
-    return Training(chosen, candidates, selections)
+    return SearchResult(chosen, candidates, selections)
+
+
+def _prepare(people: Observations, cohort: Cohort, search: Search, train: Array) -> tuple[Adjustment, Problem]:
+    """Adjust everybody as the `train` rows alone would have it, and hold the others out."""
+    is_reference = cohort.target.is_reference(cohort.truth[train])
+    adjustment = Adjustment.fit(people[train], is_reference, search.exponents, search.growth_curve)
+    weights = np.zeros(len(cohort))
+    weights[train] = training_weights(cohort[train])
+    held_out = np.setdiff1d(np.arange(len(cohort)), train)
+    return adjustment, Problem(adjustment.transform(people), weights, held_out)
+
+
+def _select(
+    selector: str, folds: Sequence[Problem], whole: Problem, cohort: Cohort, inner: Array, seed: int
+) -> tuple[_Subset, Selection]:
+    """Run RFECV with one selector. `inner` is each person's inner fold."""
+    *fold_paths, whole_path = eliminate(selector, [*folds, whole], cohort.truth, seed % 2**31, coarse=True)
+    decisions = np.empty((whole.features.shape[1], len(cohort)))
+    for fold, path in zip(folds, fold_paths, strict=True):
+        decisions[:, fold.held_out] = path.decisions
+    curve = cohort.performance(decisions)
+
+    # Each inner fold keeps the number of features that was best in the others, so that the luck of picking a peak does
+    # not count in the subset's favour.
+    in_folds = []
+    for (others, _), path in zip(splits(inner), fold_paths, strict=True):
+        their_curve = cohort[others].performance(decisions[:, others])
+        is_defined = not np.isnan(their_curve).all()
+        in_folds.append(path.best(_best_count(their_curve if is_defined else curve)))
+    kept = whole_path.best(_best_count(curve))
+    return _Subset(in_folds, kept), Selection(whole_path.ranks, len(kept), curve)
+
+
+def _best_count(curve: Array) -> int:
+    """The fewest features at which a curve peaks. It is NaN for the counts that were not tried."""
+    return int(np.nanargmax(curve)) + 1
+
+
+def _inner_scores(
+    folds: Sequence[Problem], subsets: Mapping[str, _Subset], truth: Array, search: Search
+) -> dict[Pairing, Array]:
+    """For each pairing, (grid points, people): everybody's score from the inner fold that held them out."""
+    pairings = [(selector, name) for selector in subsets for name in search.classifiers]
+    scores = {(selector, name): np.empty((len(GRIDS[name]), len(truth))) for selector, name in pairings}
+    for index, fold in enumerate(folds):
+        standardiser = Standardiser.of(np.delete(fold.features, fold.held_out, axis=0))
+        standard = standardiser(fold.features)
+        for selector, name in pairings:
+            inputs = standard[:, subsets[selector].in_folds[index]]
+            predictors = fit_classifier(name, inputs, truth, fold.weights, search.seed)
+            scores[selector, name][:, fold.held_out] = [predictor(inputs[fold.held_out]) for predictor in predictors]
+    return scores
+
+
+def _choose(performances: Mapping[Pairing, float], cohort: Cohort) -> Pairing:
+    """The first classifier with no selection, unless something beats it by a standard error."""
+
+    def challenge(incumbent: Pairing, rivals: list[Pairing]) -> Pairing:
+        best = max(rivals, key=performances.__getitem__)
+        to_beat = performances[incumbent] + cohort.target.standard_error(cohort, performances[incumbent])
+        return best if performances[best] > to_beat else incumbent
+
+    unselected = [pairing for pairing in performances if pairing[0] == NO_SELECTION]
+    best_unselected = challenge(unselected[0], unselected)
+    return challenge(best_unselected, list(performances))

@@ -1,0 +1,82 @@
+"""The target of two groups, cases and controls, which is judged by the AUC."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_asd.evaluation import intervals, metrics
+from bids_asd.evaluation.cohort import Cohort, Target
+from bids_asd.evaluation.summary import Accuracy
+from bids_asd.learning.newton import fit_linear
+from bids_asd.runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class Diagnosis(Target):
+    """The truth is boolean, and true for a case. A score is the probability of being one. `groups` names the two."""
+
+    groups: dict[str, str]
+    column = "is_case"
+    n_strata = 2
+    chance = 0.5
+
+    def truth_of(self, people: pd.DataFrame) -> Array:
+        return people[self.column].to_numpy() == 1
+
+    def strata(self, truth: Array) -> Array:
+        return truth.astype(int)
+
+    def site_weights(self, truth: Array) -> Array:
+        size_of_own_group = np.where(truth, truth.sum(), (~truth).sum())
+        return len(truth) / (2 * size_of_own_group)
+
+    def is_reference(self, truth: Array) -> Array:
+        return ~truth
+
+    def why_too_few(self, cohort: Cohort, needed: int, losses: str) -> str:
+        counts = f"There are {cohort.truth.sum()} cases and {(~cohort.truth).sum()} controls to analyse"
+        counts += f" ({losses})" if losses else ""
+        if cohort.smallest_stratum() and not cohort.comparable_sites():
+            return f"{counts}, but no site has both, so diagnosis cannot be told from site. Check --site-column."
+        return (
+            f"{counts}. Nested cross-validation needs at least {needed} unrelated people in each "
+            "group, at sites that have both; people with identical data count as one. Add participants."
+        )
+
+    def performance(self, cohort: Cohort, scores: Array) -> Array:
+        return metrics.auc(cohort, scores)
+
+    def standard_error(self, cohort: Cohort, performance: float) -> float:
+        return float(np.sqrt(intervals.expected_variance(cohort, np.array(performance))))
+
+    def interval(self, cohort: Cohort, scores: Array, refitted: bool = True) -> tuple[float, float]:
+        return intervals.auc_interval(cohort, scores, refitted)
+
+    def difference_interval(self, cohort: Cohort, scores: Array, others: Array) -> tuple[float, float]:
+        return intervals.difference_interval(cohort, scores, others)
+
+    def baseline_slopes(self, standard: Array, truth: Array, weights: Array) -> Array:
+        return fit_linear(standard, truth, weights[None], "logistic")[0].weights
+
+    def decide(self, scores: Array) -> Array:
+        return (scores >= 0.5).astype(float)
+
+    def accuracy(self, cohort: Cohort, scores: Array, predicted: Array, refitted: bool = True) -> Accuracy:
+        return Accuracy(
+            n=len(cohort),
+            n_case=int(cohort.truth.sum()),
+            n_control=int((~cohort.truth).sum()),
+            auc=float(metrics.auc(cohort, scores)),
+            auc_ci=self.interval(cohort, scores, refitted),
+            **metrics.rates(cohort, predicted),
+        )
+
+    def overall_figures(self, cohort: Cohort, scores: Array, predicted: Array) -> dict[str, Any]:
+        counted = cohort.weights() > 0
+        return {
+            "auc_pooled": float(metrics.auc(cohort[counted].pooled(), scores[counted])),
+            "confusion": metrics.confusion(cohort, predicted),
+            "groups": self.groups,
+        }

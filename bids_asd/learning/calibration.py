@@ -1,0 +1,45 @@
+"""Turns raw scores into a probability of being a case."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+from scipy.special import expit
+
+from bids_asd.runtime.arrays import Array
+
+# Scores that told nothing in the inner folds give probabilities near a half, but keep their order.
+MIN_SLOPE = 0.05
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A logistic rule from one or more scores to a probability. `slopes` is (scores,), and all are positive."""
+
+    slopes: Array
+    intercept: float
+
+    @classmethod
+    def fit(cls, scores: Array, is_case: Array, weights: Array, penalty: float = 1.0) -> "Calibration":
+        """Fit to (people, scores), each of which rises towards the cases, with a ridge `penalty` on standard scores."""
+        mean = np.average(scores, axis=0, weights=weights)
+        scale = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights))
+        scale[scale < 1e-12] = 1.0
+        design = np.column_stack([(scores - mean) / scale, np.ones(len(scores))])
+        penalties = np.append(np.full(len(mean), penalty), 0)
+
+        def objective(coefficients: Array) -> tuple[float, Array]:
+            logits = design @ coefficients
+            loss = weights @ (np.logaddexp(0, logits) - is_case * logits) + penalties @ coefficients**2 / 2
+            return loss, (weights * (expit(logits) - is_case)) @ design + penalties * coefficients
+
+        bounds = [(MIN_SLOPE, None)] * len(mean) + [(None, None)]
+        solution = scipy.optimize.minimize(
+            objective, np.full(len(bounds), 0.1), jac=True, bounds=bounds, method="L-BFGS-B"
+        ).x
+        slopes = solution[:-1] / scale
+        return cls(slopes, float(solution[-1] - slopes @ mean))
+
+    def probability(self, scores: Array) -> Array:
+        """Each person's probability of being a case, from (people, scores)."""
+        return expit(scores @ self.slopes + self.intercept)

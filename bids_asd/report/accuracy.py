@@ -1,0 +1,168 @@
+"""The group report's account of how well two groups are told apart."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bids_asd.evaluation.cohort import Cohort
+from bids_asd.evaluation.metrics import precision_at
+from bids_asd.evaluation.summary import Summary
+from bids_asd.report import charts
+from bids_asd.report.page import Picture, Section, Table, interval, percent
+from bids_asd.report.results import MIN_DESCRIBED, Estimate, GroupResults
+
+_PREVALENCES = {0.01: "1 in 100", 0.03: "3 in 100", 0.2: "1 in 5", 0.5: "1 in 2"}
+
+
+def verdict(summary: Summary, baseline_names: Mapping[str, str]) -> tuple[str, list[str]]:
+    """The report's headline, and the sentences under it."""
+    if math.isnan(summary.auc):
+        headline = f"Predictions for {summary.n_predicted} {'person' if summary.n_predicted == 1 else 'people'}"
+        return headline, [
+            "Their accuracy is unknown: that needs new people with known diagnoses in both groups, at one site."
+        ]
+    where = " from the same site" if len(summary.sites) > 1 else ""
+    left_out = f", with {summary.n_excluded} more left out" if summary.n_excluded else ""
+    lead = [
+        f"Given one person of each group{where}, neither seen in training, the model ranks them correctly "
+        f"{summary.auc:.0%} of the time. This rests on {summary.n_case} and {summary.n_control} people{left_out}."
+    ]
+    if copies := summary.n_duplicates:
+        lead.append(f"Of those, {copies} have the same data as another, and do not narrow the interval.")
+    if permuted := summary.permutation_aucs:
+        lead.append(f"A test with {len(permuted)} permutations gives p = {summary.permutation_p:.3g}.")
+    lead += _against_baselines(summary, baseline_names)
+    judgement = "Better than chance" if summary.beats_chance else "Not shown to be better than chance"
+    low, high = summary.auc_ci
+    return f"{judgement}: AUC {summary.auc:.2f}, 95% interval {low:.2f} to {high:.2f}", lead
+
+
+def _against_baselines(summary: Summary, names: Mapping[str, str]) -> list[str]:
+    by_outcome = defaultdict(list)
+    for key, (least, most) in (summary.gain_over_baseline_ci or {}).items():
+        # A baseline can fall below chance by luck, and beating that means nothing.
+        if least > 0 and summary.beats_chance:
+            outcome = "It beats"
+        elif most < 0:
+            outcome = "It is worse than"
+        else:
+            outcome = "It is not shown to beat"
+        by_outcome[outcome].append(f"{names[key]} (AUC {summary.baselines[key]:.2f})")
+    return [f"{outcome} a rule that uses only {', or only '.join(own)}." for outcome, own in by_outcome.items()]
+
+
+def accuracy_sections(
+    results: GroupResults[Any], comparisons: Sequence[Estimate], baseline_names: Mapping[str, str]
+) -> list[Section]:
+    """The sections on accuracy, or none where it could not be measured."""
+    summary: Summary = results.summary
+    if math.isnan(summary.auc):
+        return []
+    blocks = [_headline_table(summary), _discrimination(results), _confusion(summary)]
+    estimates = [Estimate("This model", summary.auc, summary.auc_ci), *comparisons]
+    for key, bounds in (summary.baseline_ci or {}).items():
+        estimates.append(Estimate(f"Only {baseline_names[key]}", summary.baselines[key], bounds))
+    if len(estimates) > 1:
+        caption = "; ".join(f"{label}: {interval(area, bounds)}" for label, area, bounds in estimates) + "."
+        blocks.append(results.figure("baselines.svg", charts.intervals(estimates), caption))
+    sections = [Section("Accuracy", blocks), _subgroups(results), _prevalence(summary)]
+    if summary.permutation_aucs:
+        caption = f"The whole analysis, rerun with diagnoses permuted within sites: p = {summary.permutation_p:.3g}."
+        chart = charts.permutations(summary.permutation_aucs, summary.auc)
+        sections.append(Section("Permutation test", [results.figure("permutations.svg", chart, caption)]))
+    return sections
+
+
+def _headline_table(summary: Summary) -> Table:
+    cells = {
+        "AUC within sites": interval(summary.auc, summary.auc_ci),
+        "AUC across sites": summary.auc_pooled,
+        "Balanced accuracy": percent(summary.balanced_accuracy),
+        "Sensitivity": percent(summary.sensitivity),
+        "Specificity": percent(summary.specificity),
+    }
+    return Table(list(cells), [list(cells.values())])
+
+
+def _discrimination(results: GroupResults[Any]) -> Picture:
+    known = results.predictions.dropna(subset=results.target.column)
+    cohort = Cohort.of(known, results.target)
+    weights = cohort.weights()
+    counted = weights > 0
+    scores = known["score"].to_numpy(float)
+    chart = charts.discrimination(cohort.truth[counted], scores[counted], weights[counted], results.summary.groups)
+    caption = (
+        "All sites together, with the groups weighing equally within each in the ROC and the calibration. "
+        "A well calibrated score follows the diagonal."
+    )
+    return results.figure("discrimination.svg", chart, caption)
+
+
+def _confusion(summary: Summary) -> Table:
+    case, control = summary.groups["case"], summary.groups["control"]
+    counts = summary.confusion
+    rows = [
+        [case, counts["true_positive"], counts["false_negative"]],
+        [control, counts["false_positive"], counts["true_negative"]],
+    ]
+    return Table(["People", f"Predicted {case}", f"Predicted {control}"], rows)
+
+
+def _subgroups(results: GroupResults[Any]) -> Section:
+    summary, title = results.summary, "By site, sex and age"
+    parts = [
+        (name, part) for name, part in (*summary.sites.items(), *summary.subgroups.items()) if part.n >= MIN_DESCRIBED
+    ]
+    if not parts:
+        return Section(title, ["There is no site, sex or age with enough people to describe."])
+    parts.insert(0, ("Everybody", summary))
+    drawn = [Estimate(name, part.auc, part.auc_ci) for name, part in parts if not math.isnan(part.auc)]
+    caption = "The same scores, within each part of the cohort. Small parts differ by chance: read the intervals."
+    chart = results.figure("subgroups.svg", charts.intervals(drawn), caption)
+    header = ["", "Cases", "Controls", "AUC (95% interval)", "Sensitivity", "Specificity"]
+    rows = [
+        [
+            name,
+            one.n_case,
+            one.n_control,
+            interval(one.auc, one.auc_ci),
+            percent(one.sensitivity),
+            percent(one.specificity),
+        ]
+        for name, one in parts
+    ]
+    return Section(title, [chart, Table(header, rows, "The figures" if len(rows) > 10 else "")])
+
+
+def _prevalence(summary: Summary) -> Section:
+    title = "Precision in practice"
+    if math.isnan(summary.sensitivity):
+        return Section(title, ["The scores are not calibrated, so nobody is flagged."])
+    rows = []
+    for share, label in _PREVALENCES.items():
+        among_flagged = precision_at(share, summary.sensitivity, summary.specificity)
+        among_others = 1 - precision_at(1 - share, summary.specificity, summary.sensitivity)
+        rows.append([label, f"{among_flagged:.1%}", f"{among_others:.1%}"])
+    text = "What a prediction would mean where the group is rarer than here, if sensitivity and specificity held."
+    header = [f"Prevalence of {summary.groups['case']}", "Among those flagged", "Among those not flagged"]
+    return Section(title, [text, Table(header, rows)])
+
+
+def evaluation_methods(results: GroupResults[Any]) -> str:
+    """The sentences of the methods paragraph that say how accuracy was estimated."""
+    summary, settings = results.summary, results.settings
+    within_sites = "The AUC counts only case-control pairs from the same site. " if len(summary.sites) > 1 else ""
+    if settings.model:
+        return within_sites + "Nothing was trained here. The 95% interval is a score interval on DeLong's variance."
+    repeats = f", repeated {summary.repeats} times" if summary.repeats > 1 else ""
+    strata = "diagnosis and site" if summary.sites else "diagnosis"
+    families = ", with each family in one fold" if "family" in results.roster.people else ""
+    text = (
+        f"Accuracy was estimated by nested {summary.folds}-fold cross-validation{repeats}, stratified by "
+        f"{strata}{families} (seed {settings.seed}); every learned step saw only the training fold. {within_sites}"
+        "The 95% interval is a score interval on DeLong's variance, doubled to allow for refitting."
+    )
+    if summary.permutation_aucs:
+        text += f" The p-value comes from {settings.permutations} reruns with diagnoses permuted within sites."
+    return text

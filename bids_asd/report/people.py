@@ -1,0 +1,63 @@
+"""The group report's account of who was analysed, and who was left out."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import pandas as pd
+
+from bids_asd.report.page import Section, Table
+from bids_asd.report.results import MIN_DESCRIBED, GroupResults
+
+_HEADER = ["Site", "Group", "People", "Median age (range)", "Sex"]
+# With more rows for the sites than this, they are folded away in a table of their own.
+_MOST_SITE_ROWS = 8
+
+
+def people_section(results: GroupResults[Any]) -> Section:
+    """Each group's size, ages and sexes, overall and by site, and the exclusions by kind."""
+    roster, summary = results.roster, results.summary
+    blocks: list[Any] = [f"{len(roster.people)} of {len(roster.considered)} people were included."]
+    if len(roster.people) >= MIN_DESCRIBED:
+        blocks += _cohort_tables(results)
+    if small := [site for site, part in summary.sites.items() if part.n < MIN_DESCRIBED]:
+        blocks.append(f"These sites have under {MIN_DESCRIBED} people, and are not described: {', '.join(small)}.")
+    if lonely := summary.single_class_sites:
+        blocks.append(f"These sites have only one group, and count in no figure: {', '.join(lonely)}.")
+    if roster.exclusions:
+        blocks += [_exclusions(results), "exclusions.tsv says who was left out, and why."]
+    return Section("Participants", blocks)
+
+
+def _cohort_tables(results: GroupResults[Any]) -> list[Table]:
+    groups = results.group_of(results.roster.people, "diagnosis unknown")
+    people = results.roster.people.reindex(columns=["site", "age", "sex"])
+    site_sizes = people["site"].map(people["site"].value_counts())
+    sites = people["site"].where(site_sizes >= MIN_DESCRIBED)
+    overall = [_row("All", group, members) for group, members in people.groupby(groups)]
+    by_site = [_row(site, group, members) for (site, group), members in people.groupby([sites, groups])]
+    if len(by_site) <= _MOST_SITE_ROWS:
+        tables = [Table(_HEADER, overall + by_site)]
+    else:
+        tables = [Table(_HEADER, overall), Table(_HEADER, by_site, "The cohort by site")]
+    return [table.without_empty_columns() for table in tables]
+
+
+def _row(site: str, group: Any, members: pd.DataFrame) -> list[Any]:
+    if len(members) < MIN_DESCRIBED:
+        return [site, group, len(members), None, None]
+    age = members["age"].dropna()
+    ages = f"{age.median():.1f} ({age.min():.1f} to {age.max():.1f})" if len(age) else None
+    sexes = ", ".join(f"{count} {sex}" for sex, count in members["sex"].value_counts().sort_index().items())
+    return [site, group, len(members), ages, sexes]
+
+
+def _exclusions(results: GroupResults[Any]) -> Table:
+    groups = results.group_of(results.roster.considered, "other or unknown")
+    by_kind: dict[str, Counter[str]] = defaultdict(Counter)
+    for person, exclusion in results.roster.exclusions.items():
+        by_kind[exclusion.kind][groups[person]] += 1
+    rows = [
+        (kind, counts.total(), ", ".join(f"{count} {group}" for group, count in sorted(counts.items())))
+        for kind, counts in by_kind.items()
+    ]
+    return Table(["Left out because", "People", "Groups"], sorted(rows, key=lambda row: -row[1]))

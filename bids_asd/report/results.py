@@ -1,0 +1,71 @@
+"""What a group report is made from: the results of an analysis, and the parts that an app adds."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import pandas as pd
+
+from bids_asd.dataset.roster import Roster
+from bids_asd.evaluation.cohort import Target
+from bids_asd.evaluation.summary import Interval, Summary
+from bids_asd.report.page import Picture, Section
+from bids_asd.runtime.settings import Settings
+from bids_asd.storage.analysis import Outputs
+from bids_asd.storage.files import write
+
+AppSummary = TypeVar("AppSummary", bound=Summary)
+# Fewer people than this are counted, but not described.
+MIN_DESCRIBED = 5
+_MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg"}
+
+
+@dataclass(frozen=True)
+class GroupResults(Generic[AppSummary]):
+    """One analysis, and where its files go. `predictions` has a row for each of the roster's people."""
+
+    settings: Settings
+    outputs: Outputs
+    roster: Roster
+    target: Target
+    predictions: pd.DataFrame
+    summary: AppSummary
+
+    def save_figure(self, name: str, content: bytes | str) -> None:
+        """Write a figure to group/figures, under a name that any file system takes."""
+        write(self.outputs.group / "figures" / re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-120:], content)
+
+    def figure(self, name: str, content: bytes, caption: str) -> Picture:
+        """A picture for the page, which is also saved as a file."""
+        self.save_figure(name, content)
+        return Picture(content, _MEDIA_TYPES[name.rsplit(".", 1)[1]], caption)
+
+    def group_of(self, people: pd.DataFrame, unknown: str) -> pd.Series:
+        """The name of each person's group, or `unknown`, for rows of the roster."""
+        groups = self.summary.groups
+        codes = people.reindex(columns=[self.target.column])[self.target.column]
+        return codes.map({1: groups["case"], 0: groups["control"]}).astype("str").fillna(unknown)
+
+
+class Estimate(NamedTuple):
+    """A labelled figure with its 95% interval, as one line of a chart."""
+
+    label: str
+    value: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class OwnParts:
+    """What an app adds to the group report.
+
+    `methods` is its paragraph, and `references` the works that it cites. `comparisons` are drawn beside the headline
+    figure. `definitions` is SVG that its pictures refer to.
+    """
+
+    sections: Sequence[Section]
+    methods: str
+    references: Sequence[str]
+    comparisons: Sequence[Estimate] = ()
+    definitions: str = ""

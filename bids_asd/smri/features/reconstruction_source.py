@@ -1,0 +1,120 @@
+"""One row of features a person, from their FreeSurfer reconstruction or from what was stored of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pandas as pd
+
+from bids_asd.dataset.identifiers import participant_id
+from bids_asd.dataset.layout import Dataset, label_problem, subject_folders
+from bids_asd.dataset.participants import Participants
+from bids_asd.dataset.roster import Exclusion
+from bids_asd.runtime.errors import AppError, DataError, MissingInputError, listing
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.progress import log
+from bids_asd.smri.features.extraction import Morphometry, extract, stored_scans
+from bids_asd.smri.features.matrix import FeatureMatrix, matrix_of
+from bids_asd.smri.features.plausibility import as_exclusions, find_impossible, require_mostly_possible
+from bids_asd.smri.features.stored import StoredFeatures
+from bids_asd.smri.freesurfer.names import Scan
+from bids_asd.smri.freesurfer.reconstructions import Reconstructions
+from bids_asd.smri.settings import SmriSettings
+from bids_asd.workflow.study import Reading
+
+
+@dataclass(frozen=True)
+class _FirstScan:
+    """The scan at which a person is analysed: a task that measures it, and their age then if the session has one."""
+
+    measure: Callable[[], Morphometry]
+    age: float | None
+    is_stored: bool
+
+
+class ReconstructionSource:
+    """The dataset's reconstructions, and the participant outputs of those that were moved away."""
+
+    def __init__(self, settings: SmriSettings, dataset: Dataset, participants: Participants, workers: Workers) -> None:
+        self._settings = settings
+        self._dataset = dataset
+        self._years_per_age_unit = participants.years_per_age_unit
+        self._workers = workers
+        self._with_folder = set(dataset.subjects)
+        self._reconstructions = Reconstructions(settings, dataset)
+        self._stored = StoredFeatures(settings, dataset, self._reconstructions.images)
+
+        reconstructed = self._reconstructions.labels
+        taken = set(map(participant_id, reconstructed))
+        others = [label for label in subject_folders(settings.output_dir) if f"sub-{label}" not in taken]
+        self.labels = [*reconstructed, *(label for label in others if stored_scans(settings.output_dir, label))]
+        if not self.labels:
+            raise MissingInputError(
+                f"{settings.bids_dir} has no participant folders, and {listing(self._reconstructions.places)} have no "
+                "reconstructions. Use --fs-subjects-dir or --features-table."
+            )
+
+    def read(self, wanted: Mapping[str, str]) -> Reading[FeatureMatrix]:
+        """The features of the people whose labels `wanted` maps to their participant_ids."""
+        firsts, exclusions = {}, {}
+        for label, person in wanted.items():
+            try:
+                firsts[person] = self._first_scan(label)
+            except AppError as error:
+                exclusions[person] = Exclusion.for_file(error)
+        tasks = {person: first.measure for person, first in firsts.items()}
+        measured, failures = self._workers.attempt("Reading reconstructions", tasks)
+        for person, failure in failures.items():
+            log.warning("%s", failure)
+            exclusions[person] = Exclusion.for_file(failure)
+        _log_sources(measured, [person for person in measured if firsts[person].is_stored])
+
+        matrix = matrix_of(measured, self._settings.parcellation, self._settings.subcortical)
+        exclusions |= _impossible(matrix)
+        others = [row for person, brain in measured.items() for row in self._other_sessions(person, brain)]
+        ages = {person: first.age for person, first in firsts.items() if first.age is not None}
+        return Reading(replace(matrix, other_sessions=pd.concat(others) if others else None), exclusions, ages)
+
+    def _first_scan(self, label: str) -> _FirstScan:
+        if label in self._with_folder and (problem := label_problem(label)):
+            raise DataError(problem)
+        folders = self._reconstructions.of(label)
+        scans = self._stored.scans(label, list(folders))
+        sessions = [scan.session for scan in scans if self._dataset.has_session(scan.session)]
+        if not sessions:
+            raise MissingInputError("no reconstruction; run the participant level, or use --fs-subjects-dir")
+        session, age = self._dataset.first_session(label, sessions, self._years_per_age_unit)
+        scan = Scan(label, session)
+        if scan not in folders:
+            return _FirstScan(partial(self._stored.load, scan), age, is_stored=True)
+        folder = self._reconstructions.finished(folders[scan])
+        settings, images = self._settings, self._reconstructions.images
+        task = partial(extract, settings.output_dir, scan, folder, settings.parcellation, images)
+        return _FirstScan(task, age, is_stored=False)
+
+    def _other_sessions(self, person: str, analysed: Morphometry) -> Iterator[pd.DataFrame]:
+        settings, reconstructions = self._settings, self._reconstructions
+        for scan, folders in reconstructions.of(analysed.scan.label).items():
+            if scan != analysed.scan:
+                # They were not asked for, so they go to the work folder, and one that cannot be read is no failure.
+                with suppress(DataError, MissingInputError):
+                    folder = reconstructions.finished(folders)
+                    brain = extract(settings.work, scan, folder, analysed.parcellation, reconstructions.images)
+                    yield matrix_of({person: brain}, None, settings.subcortical).values
+
+
+def _impossible(matrix: FeatureMatrix) -> dict[str, Exclusion]:
+    people = list(matrix.values.index)
+    reasons = find_impossible(matrix.values.to_numpy(), matrix.features)
+    if len(people) > 1:
+        require_mostly_possible(reasons, people, "The reconstructions")
+    return as_exclusions({people[row]: reason for row, reason in reasons.items()})
+
+
+def _log_sources(measured: Mapping[str, Morphometry], from_store: list[str]) -> None:
+    if from_store:
+        log.warning("Stored participant outputs stand in for the reconstructions of %s", listing(from_store))
+    longitudinal = [person for person, brain in measured.items() if ".long." in brain.sidecar["Reconstruction"]]
+    if 0 < len(longitudinal) < len(measured):
+        log.warning("Only %s went through the longitudinal stream, which measures differently", listing(longitudinal))

@@ -1,0 +1,101 @@
+"""Scores and explains new people with a saved smri model. Nobody's result depends on who else is scored."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bids_asd.evaluation.cohort import Target
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import DataError, listing
+from bids_asd.runtime.parallel import Workers
+from bids_asd.smri.features.matrix import FeatureMatrix
+from bids_asd.smri.model.adjustment import Observations
+from bids_asd.smri.model.evaluation import GLOBAL
+from bids_asd.smri.model.explanation import Explanations, explain
+from bids_asd.smri.model.harmonisation import SiteEffect
+from bids_asd.smri.model.outliers import tame
+from bids_asd.smri.model.search import BrainModel
+from bids_asd.smri.model.trained import SmriModel
+
+MIN_REFERENCE = 20
+EXPLAINED_AT_ONCE = 500
+_ALIGNED = "aligned on the site's controls"
+_KNOWN = "known site"
+_UNCALIBRATED = "uncalibrated: the model never saw this site, and there is no --site-reference"
+
+
+def align_sites(
+    model: SmriModel, matrix: FeatureMatrix, reference: pd.DataFrame, source: object
+) -> dict[str, SiteEffect]:
+    """The effect of each site of the `reference` controls, who are rows of the roster listed in the file `source`."""
+    if GLOBAL not in model.models:
+        raise DataError(f"{source} cannot be used: the model has only local models. Train with --scope both.")
+    if "is_case" in reference and (cases := list(reference.index[reference["is_case"] == 1])):
+        raise DataError(f"{source} must name only controls, and {listing(cases)} are cases. Remove them.")
+    controls = model.observe(matrix, reference)
+    aligned = {}
+    for site in np.unique(controls.site).tolist() or [""]:
+        rows = np.flatnonzero(controls.site == site)
+        if len(rows) < MIN_REFERENCE:
+            raise DataError(
+                f"{source} names {len(rows)} usable controls at {site or 'the new site'}, and aligning a site "
+                f"needs {MIN_REFERENCE}. Add controls, or leave out --site-reference."
+            )
+        tamed, is_usual = tame(controls[rows])
+        aligned[site] = model.models[GLOBAL].adjustment.align(tamed[is_usual])
+    return aligned
+
+
+def score_people(
+    model: SmriModel, people: Observations, aligned: Mapping[str, SiteEffect], target: Target
+) -> dict[str, Array]:
+    """The columns of predictions.tsv, each (people,), from the global model or without one from each site's own."""
+    n_people = len(people.site)
+    scorer = np.full(n_people, GLOBAL) if GLOBAL in model.models else people.site
+    scores = np.empty(n_people)
+    rules = np.empty(n_people, dtype=object)
+    outside = np.empty(n_people, dtype=object)
+    for scope in np.unique(scorer):
+        rows = np.flatnonzero(scorer == scope)
+        one, scored = model.models[scope], people[rows]
+        scores[rows] = one.probability(one.inputs(scored, aligned))
+        outside[rows] = _outside_range(one, scored, aligned)
+        rule_at = dict.fromkeys(one.adjustment.known_sites, _KNOWN) | dict.fromkeys(aligned, _ALIGNED)
+        rules[rows] = [rule_at.get(site, _UNCALIBRATED) for site in scored.site]
+    predicted = np.where(rules == _UNCALIBRATED, np.nan, target.decide(scores))
+    return {"score": scores, "predicted": predicted, "rule": rules, "outside_training_range": outside}
+
+
+def explain_people(
+    model: SmriModel, people: Observations, aligned: Mapping[str, SiteEffect], seed: int, workers: Workers
+) -> Explanations:
+    """Each person's LIME weights, under their site's own model where there is one and the site was not aligned."""
+    local = set(model.models) - set(aligned)
+    explainer = np.array([site if site in local else GLOBAL for site in people.site], object)
+    tasks, rows_of = {}, {}
+    for scope, one in model.models.items():
+        members = np.flatnonzero(explainer == scope)
+        for start in range(0, len(members), EXPLAINED_AT_ONCE):
+            rows = rows_of[scope, start] = members[start : start + EXPLAINED_AT_ONCE]
+            tasks[scope, start] = partial(explain, one, one.inputs(people[rows], aligned), seed)
+    weights = np.empty(people.values.shape)
+    for key, part in workers.run("", tasks).items():
+        weights[rows_of[key]] = part
+    return Explanations(weights, explainer)
+
+
+def _outside_range(model: BrainModel, people: Observations, aligned: Mapping[str, SiteEffect]) -> list[str]:
+    """For each person, the names of what about them is unlike the training data."""
+    scaled = model.adjustment.transform(people, aligned)
+    # A new person from the training population is beyond the range in 2 / (n + 1) of the features.
+    allowed_share = min(0.5, 0.05 + 10 / (model.n_training + 1))
+    is_often_beyond = ((scaled < 0) | (scaled > 1)).mean(axis=1) > allowed_share
+    is_far_beyond = (np.abs(scaled - 0.5) > 2.5).any(axis=1)
+    flags = {"features": is_often_beyond | is_far_beyond}
+    for name, (low, high) in model.adjustment.design.ranges.items():
+        flags[name.lstrip("+")] = (people.covariates[name] < low) | (people.covariates[name] > high)
+    for name, levels in model.adjustment.design.levels.items():
+        flags[name.lstrip("+")] = ~np.isin(people.covariates[name], levels)
+    return [", ".join(name for name, flag in flags.items() if flag[row]) for row in range(len(scaled))]

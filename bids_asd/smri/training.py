@@ -1,0 +1,146 @@
+"""An smri training run: features to a cross-validated result, atlases, personal maps and a model."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_asd.evaluation.baselines import Baseline
+from bids_asd.evaluation.cohort import Cohort
+from bids_asd.evaluation.nested import shuffled_for_comparison
+from bids_asd.evaluation.summary import Accuracy, Summary
+from bids_asd.report.results import GroupResults, OwnParts
+from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.parallel import Workers
+from bids_asd.runtime.progress import log
+from bids_asd.smri.features.matrix import FeatureMatrix
+from bids_asd.smri.features.quality import count_versions, scan_quality, write_quality
+from bids_asd.smri.model.adjustment import Observations, growth_exponents
+from bids_asd.smri.model.atlas import build_atlases
+from bids_asd.smri.model.evaluation import (
+    GLOBAL,
+    ScopeResult,
+    cross_validated_scores,
+    evaluate,
+    headline_scores,
+    leave_one_site_out,
+)
+from bids_asd.smri.model.growth import GrowthCurve
+from bids_asd.smri.model.search import Search
+from bids_asd.smri.model.trained import SmriModel
+from bids_asd.smri.report.group import training_parts
+from bids_asd.smri.report.methods import describe_model
+from bids_asd.smri.report.personal import personal_files
+from bids_asd.smri.settings import SmriSettings
+from bids_asd.smri.summary import Candidate, LocalModel, Published, SmriSummary, UnseenSites
+from bids_asd.storage.predictions import PredictionWriter
+from bids_asd.workflow.app import Training
+from bids_asd.workflow.study import Study
+
+
+class SmriTraining(Training[SmriModel]):
+    """The global and the local models, evaluated on the outer `folds`. Making one does all of the fitting."""
+
+    def __init__(
+        self,
+        settings: SmriSettings,
+        study: Study[FeatureMatrix],
+        growth_curve: GrowthCurve | None,
+        folds: list[Array],
+        trainers: Workers,
+    ) -> None:
+        self._settings = settings
+        self._study = study
+        matrix, cohort = study.data, study.cohort
+        log.info("Analysing %d people and %d features", len(cohort), len(matrix.features))
+        people = Observations.of(matrix, study.people, matrix.features)
+        exponents = growth_exponents(matrix.features)
+        search = Search(settings.selectors, settings.classifiers, exponents, growth_curve, settings.seed)
+
+        self._scopes, self._explanations = evaluate(people, cohort, folds, search, settings.scope, trainers)
+        has_global = GLOBAL in self._scopes
+        self._on_unseen_sites = leave_one_site_out(people, cohort, search, trainers) if has_global else None
+        self._published = _as_published(settings, people, cohort, search, trainers)
+        self._quality = scan_quality(matrix, study.people)
+
+        scores = headline_scores(self._scopes, len(cohort))
+        self.columns = {"score": scores, "predicted": cohort.target.decide(scores)}
+        finals = {scope: result.final.model for scope, result in self._scopes.items()}
+        self.model = SmriModel(matrix.features, matrix.parcellation, matrix.spread, list(people.covariates), finals)
+        self.card = describe_model(self.model)
+        self.model_name = "global model" if has_global else "local model"
+        euler = self._quality[["euler"]].to_numpy(float)
+        self.baselines = [] if np.isnan(euler).all() else [Baseline("scan_quality", "scan quality", euler)]
+        self.cross_validate = partial(cross_validated_scores, people, search, settings.scope)
+
+    def summarise(self, shared: Summary) -> SmriSummary:
+        matrix, cohort = self._study.data, self._study.cohort
+        by_site = {site: result for site, result in self._scopes.items() if site != GLOBAL}
+        if len(shared.sites) == 1 and self._settings.scope == "both":
+            # An only site's local model is the global one.
+            by_site = dict.fromkeys(shared.sites, self._scopes[GLOBAL])
+        return SmriSummary.of(
+            shared,
+            {site: _local_model(cohort, result) for site, result in by_site.items()},
+            **(_choices(cohort, self._scopes[GLOBAL]) if GLOBAL in self._scopes else {}),
+            n_features=len(matrix.features),
+            ignored_columns=matrix.ignored_columns,
+            freesurfer_versions=count_versions(self._quality),
+            leave_one_site_out=_unseen_sites(cohort, self._on_unseen_sites),
+            as_published=self._published,
+        )
+
+    def personal_files(self, writer: PredictionWriter, predictions: pd.DataFrame) -> dict[str, Callable[[], None]]:
+        return personal_files(writer, self._study, predictions, self._explanations, self._study.data.features)
+
+    def report(self, results: GroupResults[SmriSummary]) -> OwnParts:
+        atlases = build_atlases(self._scopes, self._study.data.features)
+        atlases.write(results.outputs.group)
+        write_quality(self._quality, results.outputs.group)
+        return training_parts(results, self._settings, self.model, self._scopes, atlases, self._quality)
+
+
+def _as_published(
+    settings: SmriSettings, people: Observations, cohort: Cohort, search: Search, trainers: Workers
+) -> Published | None:
+    if not settings.as_published:
+        return None
+    # This imports scikit-learn, which takes a second that no default run needs.
+    from bids_asd.smri.model.published import as_published
+
+    return as_published(people, cohort, shuffled_for_comparison(cohort, settings), search, trainers)
+
+
+def _accuracy(cohort: Cohort, scores: Array) -> Accuracy:
+    return cohort.target.accuracy(cohort, scores, cohort.target.decide(scores))
+
+
+def _choices(cohort: Cohort, result: ScopeResult) -> dict[str, Any]:
+    """The summary's fields that say what one scope's search tried, and what it chose."""
+    members, model = cohort[result.rows], result.final.model
+    return {
+        "chosen": {"selector": model.selector, "classifier": model.classifier, **model.grid_point},
+        "chosen_in_folds": dict(Counter(" + ".join(fold.chosen) for fold in result.folds)),
+        "n_selected": {name: selection.n_selected for name, selection in result.final.selections.items()},
+        "candidates": [
+            Candidate(selector=selector, classifier=classifier, **vars(_accuracy(members, scores)))
+            for (selector, classifier), scores in result.candidate_scores.items()
+        ],
+    }
+
+
+def _local_model(cohort: Cohort, result: ScopeResult) -> LocalModel:
+    return LocalModel(**vars(_accuracy(cohort[result.rows], result.score)), **_choices(cohort, result))
+
+
+def _unseen_sites(cohort: Cohort, scores: Array | None) -> UnseenSites | None:
+    if scores is None:
+        return None
+    return UnseenSites(
+        auc=float(cohort.performance(scores)),
+        auc_ci=cohort.target.interval(cohort, scores),
+        sites={site: float(cohort[rows].performance(scores[rows])) for site, rows in cohort.by_site().items()},
+    )

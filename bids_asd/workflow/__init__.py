@@ -1,0 +1,1 @@
+"""The one driver of a run, for both apps. Start at `run.py`."""

@@ -1,0 +1,23 @@
+"""What a run can take over from an earlier one: the whole analysis, or its finished folds."""
+
+from typing import Any
+
+from bids_asd.runtime.parallel import Workers
+from bids_asd.storage.cache import ResumingWorkers
+from bids_asd.storage.fingerprints import code_digest, fingerprint
+from bids_asd.workflow.app import App
+from bids_asd.workflow.study import Study
+
+
+def study_fingerprint(app: App[Any, Any, Any], study: Study[Any]) -> str:
+    """A digest of the people and their data, which changes whenever a result could."""
+    table = study.roster.considered.to_json(double_precision=15)
+    reference = study.reference and study_fingerprint(app, study.reference)
+    return fingerprint(table, study.roster.exclusions, study.digests, app.inputs(study), reference)
+
+
+def resuming_workers(app: App[Any, Any, Any], study: Study[Any]) -> Workers:
+    """Workers for training, which find the fits that an earlier run on this study finished."""
+    settings = app.settings
+    key = fingerprint(code_digest(), settings.affecting("training"), study_fingerprint(app, study))
+    return ResumingWorkers(settings.n_cpus, settings.dask_scheduler, folder=settings.work / "folds" / key)

@@ -1,0 +1,89 @@
+"""The story of a run, for either app: at both levels, in training and with --model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bids_asd.dataset.layout import Dataset
+from bids_asd.dataset.validator import Validation, validating
+from bids_asd.evaluation.baselines import demographics
+from bids_asd.evaluation.folds import require_enough
+from bids_asd.evaluation.nested import outer_folds, permuted_performances
+from bids_asd.evaluation.summarising import summarise, with_baselines, with_permutations
+from bids_asd.runtime.settings import Settings
+from bids_asd.storage.analysis import Analysis, Outputs
+from bids_asd.storage.derivatives import prepare_output
+from bids_asd.storage.models import ModelFiles, SavedModel, TrainingSet, save_model
+from bids_asd.workflow import writing
+from bids_asd.workflow.app import App
+from bids_asd.workflow.reuse import resuming_workers, study_fingerprint
+from bids_asd.workflow.settling import require_anybody, require_predictions, settle
+from bids_asd.workflow.study import Study
+from bids_asd.workflow.writing import Outcome
+
+AnyApp = App[Any, Any, Any]
+
+
+def run(app_class: type[AnyApp], settings: Settings) -> None:
+    """Do all that the command line asked for, or raise an `AppError` that says why not."""
+    dataset = Dataset(settings)
+    saved = ModelFiles.read(settings.model, settings.app).decode(app_class.model_format) if settings.model else None
+    app = app_class(settings, dataset, saved.model if saved else None)
+    prepare_output(settings)
+    if settings.analysis_level == "participant":
+        _participant_level(app, saved)
+    else:
+        with validating(settings, app.workers) as validation:
+            _group_level(app, saved, validation)
+
+
+def _participant_level(app: AnyApp, saved: SavedModel[Any] | None) -> None:
+    problems = app.measure()
+    if saved:
+        with problems.collect():
+            study = settle(app, saved)
+            findings = app.apply(study, saved.model)
+            writing.replace_personal_files(app, study, findings, saved)
+            require_predictions(study.roster, were_named=bool(app.settings.participant_label))
+    problems.raise_any()
+
+
+def _group_level(app: AnyApp, saved: SavedModel[Any] | None, validation: Callable[[], Validation]) -> None:
+    study = settle(app, saved)
+    if saved:
+        require_anybody(study.roster)
+    else:
+        require_enough(study.cohort, study.roster.describe_losses())
+    analysis = Analysis(app.settings, study_fingerprint(app, study), saved and saved.checksum)
+    if analysis.is_current():
+        return
+    with analysis.staging() as outputs:
+        outcome = _apply(app, study, saved) if saved else _train(app, study, outputs)
+        writing.write_analysis(app, study, outcome, outputs, validation())
+
+
+def _train(app: AnyApp, study: Study[Any], outputs: Outputs) -> Outcome:
+    cohort = study.cohort
+    folds = outer_folds(cohort, app.settings)
+    trainers = resuming_workers(app, study)
+    training = app.train(study, folds, trainers)
+    permuted = permuted_performances(cohort, app.settings, trainers, training.cross_validate)
+
+    scores = training.columns["score"]
+    predictions = writing.prediction_table(study, training).assign(fold=folds[0])
+    baselines = [demographics(study.people), *training.baselines]
+    summary = summarise(study.roster, study.target, predictions, study.digests)
+    summary = with_baselines(summary, cohort, folds, scores, baselines)
+    summary = with_permutations(summary, float(cohort.performance(scores)), permuted)
+
+    card = writing.model_card(study, summary) | dict(training.card)
+    training_set = TrainingSet.of(app.identifying_digests(study.data, list(study.people.index)))
+    saved = SavedModel(training.model, card, summary.groups, training_set)
+    save_model(outputs.group / "model", app.settings.app, saved, app.model_format)
+    return Outcome(training, predictions, training.summarise(summary), saved, training.model_name, baselines)
+
+
+def _apply(app: AnyApp, study: Study[Any], saved: SavedModel[Any]) -> Outcome:
+    findings = app.apply(study, saved.model)
+    predictions = writing.prediction_table(study, findings)
+    summary = summarise(study.roster, study.target, predictions, study.digests, model=saved.checksum)
+    return Outcome(findings, predictions, findings.summarise(summary), saved, saved.name)

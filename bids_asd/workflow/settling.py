@@ -1,0 +1,82 @@
+"""Settles who is analysed, before anything is fitted. A person's first reason for being left out stands."""
+
+from dataclasses import replace
+from typing import Any
+
+from bids_asd.dataset.participants import Participants, read_participants
+from bids_asd.dataset.roster import Exclusion, Roster
+from bids_asd.evaluation.cohort import Target
+from bids_asd.evaluation.diagnosis import Diagnosis
+from bids_asd.runtime.errors import DataError, Problems
+from bids_asd.storage.models import SavedModel
+from bids_asd.workflow.app import App
+from bids_asd.workflow.study import Data, Source, Study
+
+IN_TRAINING_SET = Exclusion.of("in the model's training set, so not a test of it", is_intended=True)
+SITE_REFERENCE = Exclusion.of("a site reference, so not a test of the model", is_intended=True)
+
+
+def settle(app: App[Any, Data, Any], saved: SavedModel[Any] | None) -> Study[Data]:
+    """Read the people and their data, and leave out whoever cannot be analysed, or cannot test a `saved` model."""
+    participants, source = _open(app)
+    columns = app.required_columns(participants)
+    roster = Roster.of(participants, source.labels, app.settings)
+    target = _target(roster, saved)
+
+    def admit(roster: Roster) -> Study[Data]:
+        reading = source.read(roster.wanted)
+        roster = roster.with_ages(reading.ages).without(reading.exclusions)
+        if saved:
+            seen = saved.training_set.recognise(app.identifying_digests(reading.data, list(roster.people.index)))
+            roster = roster.without(dict.fromkeys(seen, IN_TRAINING_SET))
+        roster = roster.without(roster.incomplete(columns if saved else [target.column, *columns]))
+        roster = roster.without(app.ineligible(reading.data, roster.people, target))
+        return Study(roster, target, reading.data, app.digests(reading.data, list(roster.people.index)))
+
+    study = admit(roster)
+    if not app.reference_list:
+        return study
+    named = roster.read_list(app.reference_list)
+    reference = admit(Roster.of(participants, source.labels, app.settings, only=named))
+    return replace(study, roster=study.roster.without(dict.fromkeys(named, SITE_REFERENCE)), reference=reference)
+
+
+def _open(app: App[Any, Data, Any]) -> tuple[Participants, Source[Data]]:
+    """The participants table and the app's source. If both are at fault, the user hears of both."""
+    problems = Problems()
+    participants = Participants.nobody(app.settings.bids_dir)
+    with problems.collect():
+        participants = read_participants(app.settings, app.covariates)
+    with problems.collect():
+        source = app.open(participants)
+    problems.raise_any()
+    return participants, source
+
+
+def _target(roster: Roster, saved: SavedModel[Any] | None) -> Target:
+    """What is predicted. A saved model keeps its own names for the groups."""
+    here = roster.group_names()
+    if not saved:
+        return Diagnosis(here)
+    trained = saved.groups
+    if here != trained and (here["case"] == trained["control"] or here["control"] == trained["case"]):
+        raise DataError(
+            f"The model's cases are {trained['case']} and its controls {trained['control']}, but in "
+            f"{roster.path} it is the other way round. Set --case and --control as they were in training."
+        )
+    return Diagnosis(trained)
+
+
+def require_anybody(roster: Roster) -> None:
+    """Stop if a saved model has nobody to score, unless some were left out on purpose."""
+    if not len(roster.people) and not any(exclusion.is_intended for exclusion in roster.exclusions.values()):
+        raise DataError(f"Nobody can be given a prediction ({roster.describe_losses()}).")
+
+
+def require_predictions(roster: Roster, were_named: bool) -> None:
+    """Fail for each person who has data, or was named in --participant-label, and got no prediction."""
+    Problems(
+        DataError(f"{person} has no prediction: {exclusion.reason}")
+        for person, exclusion in roster.exclusions.items()
+        if not exclusion.is_intended and (were_named or person in roster.with_data)
+    ).raise_any()

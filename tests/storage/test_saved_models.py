@@ -1,0 +1,67 @@
+"""What users stored with a release opens in every later one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bids_asd.eyetrack.model.format import EYETRACK_FORMAT
+from bids_asd.smri.features.extraction import load_stored
+from bids_asd.smri.freesurfer.names import Scan
+from bids_asd.smri.model.format import SMRI_FORMAT
+from bids_asd.smri.settings import CLASSIFIERS
+from bids_asd.storage.models import FORMAT_VERSION, ModelFiles, save_model
+from tests.saved_models import FIXTURES, LEARNERS, new_people
+from tests.support import call, predictions_of, run, tsv
+
+MODELS = [*(f"smri-{name}" for name in CLASSIFIERS), *(f"eyetrack-{name}" for name in LEARNERS)]
+FORMATS = [FIXTURES / f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_a_model_from_another_process_predicts_as_it_did(tmp_path, folder, name):
+    app = name.split("-")[0]
+    root, source = new_people(folder, app)
+    assert call(app, root, tmp_path, "group", "--model", folder / name, *source) == 0
+    found, expected = predictions_of(tmp_path), tsv(folder / name / "expected.tsv", 0)
+    # Video decoding and optical flow differ a little between processors.
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-7 if app == "smri" else 0.01)
+    assert found["predicted"].tolist() == expected["predicted"].tolist()
+
+
+def test_a_model_opens_at_the_participant_level_of_a_new_process(tmp_path):
+    root, source = new_people(FORMATS[0], "smri")
+    run("bids-asd-smri", root, tmp_path, "participant", "--model", FORMATS[0] / "smri-rbf", *source)
+    assert len(list(tmp_path.glob("sub-*/*_prediction.json"))) == 4
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_stored_features_open_whole(folder):
+    brain = load_stored(folder / "smri-output", Scan("001", None), None)
+    table = tsv(folder / "smri-output/sub-001/anat/sub-001_desc-dk_morph.tsv")
+    np.testing.assert_allclose(brain.statistics, table.iloc[:, 3:], rtol=1e-12)
+    assert brain.statistics.shape == (272, 6) and brain.euler < 2
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_present_format_is_written_as_its_fixtures_have_it(tmp_path, name):
+    """Renaming a class or an attribute must not change the files. A change that does needs a new format version."""
+    app = name.split("-")[0]
+    spelling = {"smri": SMRI_FORMAT, "eyetrack": EYETRACK_FORMAT}[app]
+    stored = ModelFiles.read(FORMATS[-1] / name)
+    save_model(tmp_path, f"bids-asd-{app}", stored.decode(spelling), spelling)
+    written = ModelFiles.read(tmp_path).document
+    assert all(written[key] == stored.document[key] for key in written.keys() - {"WrittenBy", "Checksum"})
+
+
+def test_a_model_of_format_1_with_growth_curves_local_models_and_covariates_opens_whole(tmp_path):
+    folder = FORMATS[0] / "smri-sites"
+    arguments = ["--model", folder, "--features-table", folder / "features.tsv"]
+    assert (
+        call("smri", FORMATS[0] / "bids", tmp_path, "group", *arguments, "--participants-file", folder / "people.tsv")
+        == 0
+    )
+    expected = tsv(folder / "expected.tsv", 0)
+    pd.testing.assert_frame_equal(predictions_of(tmp_path)[expected.columns], expected, atol=1e-7)
+    lime = "sub-001_desc-lime_morph.tsv"
+    pd.testing.assert_frame_equal(tsv(tmp_path / "sub-001/anat" / lime), tsv(folder / lime), atol=1e-7)
