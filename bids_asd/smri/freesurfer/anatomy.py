@@ -1,5 +1,6 @@
 """The regions and measures that features are made of."""
 
+from itertools import product
 from typing import NamedTuple
 
 HEMISPHERES = ("lh", "rh")
@@ -14,6 +15,7 @@ DK_REGIONS = (
     *("precuneus", "rostralanteriorcingulate", "rostralmiddlefrontal", "superiorfrontal", "superiorparietal"),
     *("superiortemporal", "supramarginal", "frontalpole", "temporalpole", "transversetemporal", "insula"),
 )
+# The regions of the Desikan-Killiany (DK) parcellation that Desikan-Killiany-Tourville (DKT) lacks.
 DK_ONLY = ("bankssts", "frontalpole", "temporalpole")
 REGIONS = {"dk": DK_REGIONS, "dkt": tuple(region for region in DK_REGIONS if region not in DK_ONLY)}
 
@@ -45,7 +47,10 @@ RDOC_CIRCUITS = (
 
 
 class Feature(NamedTuple):
-    """`bound` is empty for a region's total or mean, and `hemisphere` for a midline structure."""
+    """What one column of the feature matrix holds: a measure of a cortical region or a subcortical structure.
+
+    `bound` is one of `BOUNDS`, or empty for a region's total or mean. `hemisphere` is empty for a midline structure.
+    """
 
     hemisphere: str
     region: str
@@ -54,13 +59,16 @@ class Feature(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name of its column, such as `lh_insula_area_lower`."""
         return "_".join(filter(None, self))
 
     @property
     def is_cortical(self) -> bool:
+        """Whether it is of a cortical region, rather than a subcortical structure."""
         return self.region in DK_REGIONS
 
 
+# Keyed by each structure's name in aseg.stats.
 SUBCORTICAL = {
     f"{side}-{structure}": Feature(hemisphere, structure, "volume")
     for hemisphere, side in zip(HEMISPHERES, ("Left", "Right"), strict=True)
@@ -69,9 +77,10 @@ SUBCORTICAL = {
 
 
 def region_measures(parcellation: str) -> list[tuple[str, str, str]]:
-    """The rows of a morphometry table."""
-    return [(h, region, measure) for h in HEMISPHERES for region in REGIONS[parcellation] for measure in MEASURES]
+    """The hemisphere, region and measure of each row of a morphometry table, in order."""
+    return list(product(HEMISPHERES, REGIONS[parcellation], MEASURES))
 
 
 def bound_features(parcellation: str) -> list[Feature]:
+    """The paper's features: a lower and an upper bound for each of the `region_measures`, which is 544 for DK."""
     return [Feature(*row, bound) for row in region_measures(parcellation) for bound in BOUNDS]

@@ -10,6 +10,7 @@ from bids_asd.smri.freesurfer.names import Scan
 from bids_asd.storage.fingerprints import file_digest, file_stamp
 
 _T1W = "anat/*_T1w.nii*"
+# What `describe_images` returns.
 Record = Mapping[str, Mapping[str, Any]]
 
 
@@ -28,13 +29,14 @@ class Images:
         self.root = root
 
     def of(self, scan: Scan) -> list[Path]:
+        """The scan's T1w images. A scan without a session has those of all the person's sessions."""
         person = self.root / f"sub-{scan.label}"
         if scan.session:
             return sorted((person / f"ses-{scan.session}").glob(_T1W))
         return sorted([*person.glob(_T1W), *person.glob(f"ses-*/{_T1W}")])
 
     def record(self, scan: Scan) -> dict[str, Any] | None:
-        """Of the scan's images as they are now. None if the person has no folder in the dataset."""
+        """Describe the scan's images, so as to know them again. None if the person has no folder in the dataset."""
         if not (self.root / f"sub-{scan.label}").is_dir():
             return None
         return describe_images(filter(Path.is_file, self.of(scan)), self.root)
@@ -49,6 +51,7 @@ class Images:
 
     def have_changed(self, record: Record, scan: Scan) -> bool:
         """Whether the scan has images, and one of the recorded ones is not among them under any name."""
+        # Stamps are compared first, since a digest means reading the whole image.
         touched = [
             entry for name, entry in record.items() if list(file_stamp(self.root / name) or ()) != entry["Stamp"]
         ]
@@ -56,4 +59,6 @@ class Images:
         # An annexed image that was dropped is a link to nothing.
         if not present or not all(map(Path.is_file, present)):
             return False
-        return not {entry["SHA256"] for entry in touched} <= set(map(file_digest, present))
+        recorded_digests = {entry["SHA256"] for entry in touched}
+        present_digests = set(map(file_digest, present))
+        return not recorded_digests <= present_digests

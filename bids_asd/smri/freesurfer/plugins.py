@@ -21,13 +21,18 @@ from bids_asd.runtime.parallel import follow_command
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.storage.files import read_json
 
+# The time limit that a scheduler's job asks for.
 HOURS = 23
 SECONDS_BETWEEN_QUERIES = 60
 
 
 @dataclass(frozen=True)
 class Scheduler:
-    """A batch system. `request` asks for a job's threads and gigabytes, as the value of Nipype's `argument`."""
+    """How to talk to a batch system. `submit` and `cancel` are its commands.
+
+    `request` takes a job's threads and gigabytes, and gives the options that ask for them. Nipype's plugin takes those
+    under the key `argument`.
+    """
 
     submit: str
     cancel: str
@@ -62,7 +67,11 @@ _SCHEDULERS = {
 
 
 def require_scheduler(name: str | None) -> None:
-    if name in _SCHEDULERS and not shutil.which(submit := _SCHEDULERS[name].submit):
+    """Stop if --nipype-plugin names a scheduler whose submit command is not on PATH."""
+    if name not in _SCHEDULERS:
+        return
+    submit = _SCHEDULERS[name].submit
+    if not shutil.which(submit):
         raise UsageError(f"--nipype-plugin {name} needs {submit} on PATH. Run it on the cluster, outside a container.")
 
 
@@ -73,7 +82,8 @@ def end_programs(scratch: Path) -> None:
     """
 
     def is_ours(process: Any) -> bool:
-        return Path((process.info["environ"] or {}).get("FS_TMPDIR", "")).parent == scratch
+        variables = process.info["environ"] or {}
+        return Path(variables.get("FS_TMPDIR", "")).parent == scratch
 
     # One may start another before it dies, so look until none is left.
     while programs := list(filter(is_ours, psutil.process_iter(["environ"]))):
@@ -92,8 +102,8 @@ class _OnThisMachine(plugins.MultiProcPlugin):
     def __init__(self, arguments: dict[str, Any], scratch: Path) -> None:
         super().__init__(arguments)
         self.pool.shutdown()  # type: ignore[has-type]
-        arguments_of_start = os.getpid(), partial(end_programs, scratch)
-        self.pool = ProcessPoolExecutor(self.processors, initializer=follow_command, initargs=arguments_of_start)
+        clean_up = partial(end_programs, scratch)
+        self.pool = ProcessPoolExecutor(self.processors, initializer=follow_command, initargs=(os.getpid(), clean_up))
         self._scratch = scratch
 
     def run(self, *arguments: Any, **options: Any) -> None:
@@ -110,7 +120,7 @@ class _OnThisMachine(plugins.MultiProcPlugin):
             super()._async_callback(future)
 
     def _send_procs_to_workers(self, *arguments: Any, **options: Any) -> None:
-        """Nipype calls this on every round, and would otherwise wait for ever for a dead worker's result."""
+        """Raise the error of a dead worker, which would otherwise leave Nipype waiting. This runs on every round."""
         for future in self._task_obj.values():
             if future.done():
                 future.result()
@@ -118,7 +128,10 @@ class _OnThisMachine(plugins.MultiProcPlugin):
 
 
 class _GridEngine(plugins.SGEPlugin):
-    """Nipype's own check of a job that has left the queue fails under Python 3, and so waits for ever."""
+    """Nipype's SGE plugin, made to notice that a job has left the queue.
+
+    Nipype's own check fails under Python 3, and so waits for ever.
+    """
 
     def _is_pending(self, job: Any) -> bool:
         return b"do not exist" not in subprocess.run(["qstat", "-j", str(job)], capture_output=True).stderr
@@ -157,7 +170,10 @@ def _through_scheduler(name: str, arguments: dict[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class Placement:
-    """A Nipype plugin, the threads of each recon-all under it, and the seconds between its looks at the jobs."""
+    """Where and how the jobs run.
+
+    `plugin` is Nipype's, `threads` are those of each recon-all, and `poll_seconds` pass between looks at the jobs.
+    """
 
     name: str
     plugin: Any
@@ -174,7 +190,8 @@ def place_jobs(settings: SmriSettings, n_jobs: int, memory_gb: int, scratch: Pat
         arguments = {scheduler.argument: scheduler.request(settings.n_cpus, memory_gb)} | own_arguments
         # Each round looks into every job's folder, on a file system that others share.
         return Placement(name, _through_scheduler(name, arguments), settings.n_cpus, max(2, n_jobs / 10))
-    fitting = max(1, int(psutil.virtual_memory().total / 2**30 * 0.9 // memory_gb))
-    at_once = 1 if name == "Linear" else min(n_jobs, settings.n_cpus, fitting)
+    usable_gb = psutil.virtual_memory().total / 2**30 * 0.9
+    n_fitting = max(1, int(usable_gb // memory_gb))
+    at_once = 1 if name == "Linear" else min(n_jobs, settings.n_cpus, n_fitting)
     plugin = _OnThisMachine({"n_procs": at_once} | own_arguments, scratch)
     return Placement(name or "MultiProc", plugin, settings.n_cpus // at_once, 0.2)

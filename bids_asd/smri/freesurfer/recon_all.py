@@ -25,7 +25,7 @@ from bids_asd.runtime.progress import log
 from bids_asd.smri.freesurfer import installation
 from bids_asd.smri.freesurfer.images import describe_images
 from bids_asd.smri.freesurfer.names import Scan
-from bids_asd.smri.freesurfer.plugins import place_jobs, require_scheduler
+from bids_asd.smri.freesurfer.plugins import Placement, place_jobs, require_scheduler
 from bids_asd.smri.freesurfer.reconstructions import (
     LOCKS,
     has_other_inputs,
@@ -44,6 +44,11 @@ SILENCE_WITHOUT_HEARTBEAT = 6 * 3600
 
 @dataclass(frozen=True)
 class Job:
+    """All that a worker needs to reconstruct one scan into `folder`.
+
+    `flags` are added to `recon-all -all`, and `outcome` is the JSON file in which the worker says how it went.
+    """
+
     folder: Path
     bids_dir: Path
     images: Sequence[Path]
@@ -55,19 +60,22 @@ class Job:
 def is_running(folder: Path) -> bool:
     """Whether a recon-all lock in the folder has a living owner."""
     heartbeat = record_of(folder).with_suffix(".heartbeat")
-    for lock in (folder / "scripts" / name for name in LOCKS):
+    for name in LOCKS:
         with suppress(FileNotFoundError):
-            fields = dict(re.findall(r"^(HOST|PROCESSID) +(\S+)", lock.read_text(errors="replace"), re.MULTILINE))
-            here = fields.get("HOST", "").split(".")[0] == socket.gethostname().split(".")[0]
-            if here and fields.get("PROCESSID", "").isdecimal():
-                if _is_alive(int(fields["PROCESSID"]), lock.stat().st_mtime):
-                    return True
-                continue
-            signs = [*lock.parent.iterdir(), *filter(Path.exists, [heartbeat])]
-            silence = time.time() - max(sign.lstat().st_mtime for sign in signs)
-            if silence < (SILENCE_WITH_HEARTBEAT if heartbeat.exists() else SILENCE_WITHOUT_HEARTBEAT):
+            if _has_living_owner(folder / "scripts" / name, heartbeat):
                 return True
     return False
+
+
+def _has_living_owner(lock: Path, heartbeat: Path) -> bool:
+    """Judge a lock by its process if that is on this machine, and otherwise by how lately anything was written."""
+    fields = dict(re.findall(r"^(HOST|PROCESSID) +(\S+)", lock.read_text(errors="replace"), re.MULTILINE))
+    is_local = fields.get("HOST", "").split(".")[0] == socket.gethostname().split(".")[0]
+    if is_local and fields.get("PROCESSID", "").isdecimal():
+        return _is_alive(int(fields["PROCESSID"]), lock.stat().st_mtime)
+    signs_of_life = [*lock.parent.iterdir(), *filter(Path.exists, [heartbeat])]
+    silence = time.time() - max(sign.lstat().st_mtime for sign in signs_of_life)
+    return silence < (SILENCE_WITH_HEARTBEAT if heartbeat.exists() else SILENCE_WITHOUT_HEARTBEAT)
 
 
 def _is_alive(process_id: int, locked_at: float) -> bool:
@@ -81,6 +89,7 @@ def _is_alive(process_id: int, locked_at: float) -> bool:
 
 @contextmanager
 def _heartbeat(path: Path) -> Iterator[None]:
+    """Keep touching a file while the block runs, so that other machines can tell that the job is alive."""
     stopped = threading.Event()
 
     def beat() -> None:
@@ -98,7 +107,7 @@ def _heartbeat(path: Path) -> Iterator[None]:
 
 
 def _prepare(job: Job, scratch: Path) -> list[str]:
-    """The arguments that start or resume the reconstruction."""
+    """Make the folder ready to resume or to start afresh, and return the arguments that tell recon-all which."""
     folder = job.folder
     imported = all((folder / "mri" / "orig" / f"{i:03}.mgz").exists() for i in range(1, len(job.images) + 1))
     if imported and not has_other_inputs(folder, job.bids_dir, job.images):
@@ -121,10 +130,11 @@ def _prepare(job: Job, scratch: Path) -> list[str]:
 
 
 def reconstruct(job: Job) -> None:
-    folder, record = job.folder, record_of(job.folder)
+    """Start or resume recon-all for one scan, unless it is finished. Raises `BusyError` if another job has it."""
+    folder = job.folder
     busy = BusyError(f"Another job is reconstructing {folder}. Run again when it has finished.")
     try:
-        lock = FileLock(record.with_suffix(".lock")).acquire(timeout=0)
+        lock = FileLock(record_of(folder).with_suffix(".lock")).acquire(timeout=0)
     except Timeout:
         raise busy from None
     with lock:
@@ -132,19 +142,28 @@ def reconstruct(job: Job) -> None:
             raise busy
         if why_unfinished(folder) is None and not has_other_inputs(folder, job.bids_dir, job.images):
             return
-        scratch = job.outcome.with_suffix("")
-        scratch.mkdir(exist_ok=True)
-        variables = {**job.environment, "HOME": str(scratch), "TMPDIR": str(scratch), "FS_TMPDIR": str(scratch)}
-        with _heartbeat(record.with_suffix(".heartbeat")), chdir(scratch):
-            arguments = ["recon-all", "-all", "-s", folder.name, *_prepare(job, scratch), *job.flags]
-            line = shlex.join(["-i", *(f"{name}={value}" for name, value in variables.items()), *arguments])
-            runtime = CommandLine("env", args=line, terminal_output="file", ignore_exception=True).run().runtime
+        runtime = _call_recon_all(job)
         if runtime.returncode or why_unfinished(folder):
-            last_words = " ".join((getattr(runtime, "merged", "") or "").strip().splitlines()[-3:])
+            output = getattr(runtime, "merged", "") or ""
+            last_words = " ".join(output.strip().splitlines()[-3:])
             raise AppError(
                 f"recon-all failed for {folder.name} ({last_words}). See {folder / 'scripts' / 'recon-all.log'}; "
                 "the same command resumes it."
             )
+
+
+def _call_recon_all(job: Job) -> Any:
+    """Run the program in a scratch folder of its own, and return Nipype's record of the run."""
+    scratch = job.outcome.with_suffix("")
+    scratch.mkdir(exist_ok=True)
+    variables = {**job.environment, "HOME": str(scratch), "TMPDIR": str(scratch), "FS_TMPDIR": str(scratch)}
+    assignments = [f"{name}={value}" for name, value in variables.items()]
+    with _heartbeat(record_of(job.folder).with_suffix(".heartbeat")), chdir(scratch):
+        start_or_resume = _prepare(job, scratch)
+        command = ["recon-all", "-all", "-s", job.folder.name, *start_or_resume, *job.flags]
+        # env -i keeps every other variable from it.
+        line = shlex.join(["-i", *assignments, *command])
+        return CommandLine("env", args=line, terminal_output="file", ignore_exception=True).run().runtime
 
 
 class _Inputs(BaseInterfaceInputSpec):
@@ -152,7 +171,10 @@ class _Inputs(BaseInterfaceInputSpec):
 
 
 class Reconstruct(SimpleInterface):
-    """Leaves its outcome in a file and never raises, so that one failure stops nobody else under any plugin."""
+    """The Nipype interface that runs one `Job`.
+
+    It writes a failure to the job's `outcome` rather than raise it, so that it stops nobody else under any plugin.
+    """
 
     input_spec = _Inputs
 
@@ -167,7 +189,7 @@ class Reconstruct(SimpleInterface):
 
 
 def _link_fsaverage(home: Path, subjects_dir: Path) -> None:
-    """recon-all would make this link itself, racing with other jobs."""
+    """Link FreeSurfer's average brain into the subjects folder, before several jobs can race to do so."""
     link = subjects_dir / "fsaverage"
     if not link.exists():
         fresh = subjects_dir / f".{uuid.uuid4().hex}"
@@ -176,6 +198,7 @@ def _link_fsaverage(home: Path, subjects_dir: Path) -> None:
 
 
 def _check_setup(settings: SmriSettings) -> tuple[Path, Path]:
+    """FreeSurfer's folder and licence, or an error with everything that keeps recon-all from running."""
     problems = Problems()
     with problems.collect():
         home = installation.find_home()
@@ -202,44 +225,56 @@ def run_recon_all(settings: SmriSettings, images: Mapping[Scan, Sequence[Path]])
             failures[scan] = error
     if not flags:
         return failures
+
     home, licence = _check_setup(settings)
     subjects_dir = own_subjects_dir(settings).resolve()
     (subjects_dir / ".bids-asd").mkdir(parents=True, exist_ok=True)
     _link_fsaverage(home, subjects_dir)
     (settings.work / "nipype").mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=settings.work.resolve() / "nipype"))
+
     memory_gb = 40 if installation.major_version(home) >= 8 else 10
     environment = installation.environment(home, licence, subjects_dir)
     os.environ.setdefault("LOGNAME", os.environ.get("USER", str(os.getuid())))
     nipype.logging.getLogger("nipype.workflow").setLevel("ERROR")
     placement = place_jobs(settings, len(flags), memory_gb, scratch)
+    jobs = {}
+    for number, scan in enumerate(flags):
+        options = [*flags[scan], "-openmp", str(placement.threads)]
+        outcome = scratch / f"job{number}.json"
+        jobs[scan] = Job(subjects_dir / scan.stem, settings.bids_dir, images[scan], options, environment, outcome)
+
+    failures |= _run_jobs(jobs, placement, scratch)
+    if all(job.outcome.exists() for job in jobs.values()):
+        shutil.rmtree(scratch, ignore_errors=True)
+    return failures
+
+
+def _run_jobs(jobs: Mapping[Scan, Job], placement: Placement, scratch: Path) -> dict[Scan, AppError]:
+    """Run the jobs as one Nipype workflow, and return the failures that their outcome files tell of."""
     workflow = nipype.Workflow("recon_all", base_dir=str(scratch))
     workflow.config["execution"] = {
         "crashdump_dir": str(scratch),
         "crashfile_format": "txt",
         "poll_sleep_duration": placement.poll_seconds,
     }
-    jobs = {}
-    for number, scan in enumerate(flags):
-        options = [*flags[scan], "-openmp", str(placement.threads)]
-        outcome = scratch / f"job{number}.json"
-        jobs[scan] = Job(subjects_dir / scan.stem, settings.bids_dir, images[scan], options, environment, outcome)
-        workflow.add_nodes([nipype.Node(Reconstruct(job=jobs[scan]), name=f"job{number}")])
+    for job in jobs.values():
+        workflow.add_nodes([nipype.Node(Reconstruct(job=job), name=job.outcome.stem)])
     log.info("Running recon-all on %d scan(s), with Nipype's %s plugin. Each takes hours.", len(jobs), placement.name)
     crash = "it was stopped"
     try:
         with chdir(scratch):
             workflow.run(placement.plugin)
     except Exception as error:  # a scheduler killed or refused a job; the others have left their outcomes
-        crash = str(error).strip().splitlines()[-1] if str(error).strip() else repr(error)
+        lines = str(error).strip().splitlines()
+        crash = lines[-1] if lines else repr(error)
+
+    failures = {}
     for scan, job in jobs.items():
-        result = (
-            read_json(job.outcome)
-            if job.outcome.exists()
-            else {"error": f"recon-all did not finish for {scan.stem} ({crash}). See {scratch}, then run again."}
-        )
-        if result:
-            failures[scan] = (BusyError if result.get("busy") else AppError)(result["error"])
-    if all(job.outcome.exists() for job in jobs.values()):
-        shutil.rmtree(scratch, ignore_errors=True)
+        if not job.outcome.exists():
+            message = f"recon-all did not finish for {scan.stem} ({crash}). See {scratch}, then run again."
+            failures[scan] = AppError(message)
+        elif outcome := read_json(job.outcome):
+            kind = BusyError if outcome.get("busy") else AppError
+            failures[scan] = kind(outcome["error"])
     return failures

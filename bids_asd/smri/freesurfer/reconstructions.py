@@ -23,11 +23,15 @@ _TEMPLATE_MARKS = ("base-tps", "base-tps.fastsurfer")
 
 
 def own_subjects_dir(settings: SmriSettings) -> Path:
+    """The folder in which this app makes its own reconstructions."""
     return settings.output_dir / "sourcedata" / "freesurfer"
 
 
 def record_of(folder: Path) -> Path:
-    """Our note of a reconstruction's inputs. It lies outside, since recon-all must make the folder itself."""
+    """The file in which we note the images that a reconstruction was begun from.
+
+    It lies outside the reconstruction's `folder`, since recon-all must make that itself.
+    """
     return folder.parent / ".bids-asd" / f"{folder.name}.json"
 
 
@@ -37,7 +41,10 @@ def recorded_inputs(folder: Path) -> dict[str, Any]:
 
 
 def has_other_inputs(folder: Path, root: Path, images: Sequence[Path] | None = None) -> bool:
-    """Whether we began this reconstruction from other images than those in the dataset now."""
+    """Whether we began this reconstruction from other images than the dataset at `root` has.
+
+    `images`, if given, are those selected for this run, and must be the very files that were recorded.
+    """
     if not (inputs := recorded_inputs(folder)):
         return False
     if images and set(inputs) != {image.relative_to(root).as_posix() for image in images}:
@@ -47,7 +54,10 @@ def has_other_inputs(folder: Path, root: Path, images: Sequence[Path] | None = N
 
 
 def why_unfinished(folder: Path) -> str | None:
-    """recon-all writes `recon-all.done` on failure too, and after a partial run."""
+    """Why a reconstruction cannot be measured, as words to follow its name in a message. None if it is finished.
+
+    `recon-all.done` alone does not tell, since recon-all writes it on failure too, and after a partial run.
+    """
     scripts = folder / "scripts"
     if any((scripts / lock).exists() for lock in LOCKS):
         return "is still running, or was killed"
@@ -78,11 +88,15 @@ class Folder(NamedTuple):
 
     @property
     def rank(self) -> tuple[bool, bool, bool]:
-        """Lower for the one to prefer, among the folders of one scan in one place."""
+        """A sort key that puts the preferred folder first, among those of one scan in one place.
+
+        A name without a suffix counts most, then a longitudinal run, then a name that starts with `sub-`.
+        """
         return self.name.has_suffix, not self.name.template, not self.path.name.startswith("sub-")
 
 
 def _folders_in(place: Path, known: set[str]) -> Iterator[Folder]:
+    """The reconstructions in a subjects folder, less FreeSurfer's averages and the templates named after `.long.`."""
     with os.scandir(place) as entries:
         names = sorted(entry.name for entry in entries if entry.is_dir() and not _NOT_PEOPLE.fullmatch(entry.name))
     templates = {name.partition(".long.")[2] for name in names}
@@ -91,8 +105,44 @@ def _folders_in(place: Path, known: set[str]) -> Iterator[Folder]:
             yield Folder(place / name, parse_name(name, known))
 
 
+def _is_marked_template(path: Path) -> bool:
+    return any((path / mark).exists() for mark in _TEMPLATE_MARKS)
+
+
+def _joined_sessions(written: str, sessions: Sequence[str]) -> list[str]:
+    """The parts of a session such as `1-2` or `post+pre`, which joins several. Empty for a single session."""
+    parts = re.split("[-+]", written)
+    return parts if len(parts) > 1 and written not in sessions else []
+
+
+def _gives_way(written: str | None, sessions: Sequence[str], named: set[str]) -> bool:
+    """Whether a folder for several sessions, or for none, is passed over for the folders of single sessions.
+
+    `written` is the session in its name, `sessions` are the person's in the dataset, and `named` are those in the names
+    of all their folders.
+    """
+    if written is None:
+        # Beside sessions' own folders, one without a session is a template.
+        return len(sessions) != 1 and bool(named)
+    parts = _joined_sessions(written, sessions)
+    covered = sessions if parts and parts[0] == "multi" else parts
+    return not named.isdisjoint(covered)
+
+
+def _session_meant(written: str | None, sessions: Sequence[str]) -> str | None:
+    """The session that a folder stands for, spelt as among the person's `sessions`. None for the whole person."""
+    if written is None:
+        return sessions[0] if len(sessions) == 1 else None
+    if _joined_sessions(written, sessions):
+        return None
+    return next((session for session in sessions if natural_order(session) == natural_order(written)), written)
+
+
 class Reconstructions:
-    """The reconstruction folders of a dataset, by person."""
+    """The reconstruction folders of a dataset, by person.
+
+    `places` are the subjects folders that are searched, the preferred one first.
+    """
 
     def __init__(self, settings: SmriSettings, dataset: Dataset) -> None:
         if settings.fs_subjects_dir and not settings.fs_subjects_dir.is_dir():
@@ -114,41 +164,36 @@ class Reconstructions:
 
     @property
     def labels(self) -> list[str]:
+        """Everybody who has a folder in the dataset, or a reconstruction."""
         return sorted({*self._dataset.subjects, *self._folders})
 
     def of(self, label: str) -> dict[Scan, list[Folder]]:
         """A person's folders for each scan, the preferred one first. Longitudinal templates are nobody's scan."""
-        folders = self._folders.get(label, [])
-        folders = [one for one in folders if not any((one.path / mark).exists() for mark in _TEMPLATE_MARKS)]
-        sessions = sorted(path.name[4:] for path in (self._dataset.root / f"sub-{label}").glob("ses-*/"))
-        named = {folder.name.session for folder in folders} - {None}
+        folders = [folder for folder in self._folders.get(label, []) if not _is_marked_template(folder.path)]
+        person = self._dataset.root / f"sub-{label}"
+        sessions = sorted(path.name.removeprefix("ses-") for path in person.glob("ses-*/"))
+        named = {folder.name.session for folder in folders if folder.name.session is not None}
         scans = defaultdict(list)
         for folder in folders:
-            session = folder.name.session
-            if session is None:
-                # Beside sessions' own folders, one without a session is a template. Alone, it is the only session's.
-                if len(sessions) != 1 and named:
-                    continue
-                session = sessions[0] if len(sessions) == 1 else None
-            elif session not in sessions and len(parts := re.split("[-+]", session)) > 1:
-                if named & set(sessions if parts[0] == "multi" else parts):
-                    continue
-                session = None
-            else:
-                session = next((one for one in sessions if natural_order(one) == natural_order(session)), session)
-            scan = Scan(label, session)
+            if _gives_way(folder.name.session, sessions, named):
+                continue
+            scan = Scan(label, _session_meant(folder.name.session, sessions))
             if not self.images.are_gone(recorded_inputs(folder.path), scan):
                 scans[scan].append(folder)
         return scans
 
     def finished(self, folders: Sequence[Folder], images: Sequence[Path] | None = None) -> Path:
-        """The first of one scan's folders that is finished, and was made from the images that the dataset has."""
+        """The first of one scan's folders that is finished, and was made from the images that the dataset has.
+
+        If there is none, a `MissingInputError` says why. `images` is as in `has_other_inputs`.
+        """
         reasons = []
         for folder in folders:
             rivals = [other for other in folders if other.path.parent == folder.path.parent]
             if folder.name.has_suffix and not rivals[0].name.has_suffix:
                 continue
-            if len(equals := [other.path for other in rivals if other.rank == folder.rank]) > 1:
+            equals = [other.path for other in rivals if other.rank == folder.rank]
+            if len(equals) > 1:
                 raise DataError(
                     f"{listing(equals)} are all reconstructions of one scan. Keep one, or name them by session, "
                     "as sub-X_ses-Y."
