@@ -29,6 +29,7 @@ _ABCD_REGIONS = dict(zip(_ABCD_NAMES, DK_REGIONS, strict=True))
 
 
 def _one_of(part: str, names: Iterable[str]) -> str:
+    """A regular expression that matches any of the `names`, and captures it as `part`."""
     return f"(?P<{part}>{'|'.join(names)})"
 
 
@@ -47,6 +48,7 @@ _ENIGMA_STRUCTURES = {
     "amyg": "Amygdala",
     "accumb": "Accumbens-area",
 }
+# Subcortical features under their names in aseg.stats, in this app and in ENIGMA.
 _STRUCTURES = {
     **{canonical(name): feature for name, feature in SUBCORTICAL.items()},
     **{canonical(feature.name): feature for feature in SUBCORTICAL.values()},
@@ -72,21 +74,32 @@ def feature_named(column: str) -> Feature | None:
 
 
 def _region_in(column: str) -> str | None:
+    """The cortical region that a column's name contains. The longest wins, so precuneus is not taken for cuneus."""
     name = canonical(column)
-    return _REGIONS.get(max((region for region in _REGIONS if region in name), key=len, default=""))
+    contained = [region for region in _REGIONS if region in name]
+    return _REGIONS[max(contained, key=len)] if contained else None
 
 
 def looks_regional(column: str) -> bool:
     """Whether a column that is no known feature is named like a cortical one."""
-    words = re.findall(r"[a-z0-9]+", column.casefold())
-    others = [word for word in words if word not in _SIDES and word not in _MEASURES]
-    has_parts = set(words) & set(_SIDES) and set(words) & set(_MEASURES) and others
-    is_like_abcd = re.fullmatch(f"smri{_MEASURE}cdk.+[lr]h", canonical(column))
-    return bool(_region_in(column) or ((has_parts or is_like_abcd) and not _NOT_REGIONS.search(canonical(column))))
+    if _region_in(column):
+        return True
+    name = canonical(column)
+    if _NOT_REGIONS.search(name):
+        return False
+    words = set(re.findall(r"[a-z0-9]+", column.casefold()))
+    sides = words & set(_SIDES)
+    measures = words & set(_MEASURES)
+    others = words - sides - measures
+    is_like_abcd = re.fullmatch(f"smri{_MEASURE}cdk.+[lr]h", name)
+    return bool((sides and measures and others) or is_like_abcd)
 
 
 def lacking_features(features: Collection[Feature]) -> list[Feature]:
-    """The features that would make each of the measures here complete."""
+    """The features that are absent though others of their kind are present.
+
+    One cortical feature calls for the same in every region of its hemisphere, and one subcortical volume for them all.
+    """
     regions = {feature.region for feature in features if feature.is_cortical}
     is_dkt = not regions & set(DK_ONLY)
     kinds = sorted({(one.hemisphere, one.measure, one.bound) for one in features if one.is_cortical})
@@ -106,9 +119,9 @@ def likely_meaning(column: str, lacking: Collection[Feature]) -> Feature | None:
     if looks_regional(column):
         region = _region_in(column)
         names = {canonical(one.name): one for one in lacking if one.is_cortical and region in (None, one.region)}
-        likeness = 0.0
+        least_similarity = 0.0
     else:
         names = {name: one for name, one in _STRUCTURES.items() if one in lacking and one.hemisphere}
-        likeness = 0.85
-    closest = get_close_matches(canonical(column), names, 1, likeness)
+        least_similarity = 0.85
+    closest = get_close_matches(canonical(column), names, n=1, cutoff=least_similarity)
     return names[closest[0]] if closest else None

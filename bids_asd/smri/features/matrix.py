@@ -10,15 +10,21 @@ from bids_asd.dataset.roster import Exclusion
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, listing
 from bids_asd.smri.features.extraction import Morphometry
-from bids_asd.smri.freesurfer.anatomy import MEASURES, SUBCORTICAL, Feature, bound_features
+from bids_asd.smri.freesurfer.anatomy import SUBCORTICAL, Feature, bound_features
 from bids_asd.storage.fingerprints import fingerprint
 
 
 @dataclass(frozen=True)
 class FeatureMatrix:
-    """`values` (a column a feature) and `details` (`stem`, `cortex_volume`, `euler`, `version`) are indexed by
-    participant_id. `spread` says how bounds were made, and is empty for regional totals and means.
-    `other_sessions` has rows like `values` for scans that are not analysed, by which a person can be recognised."""
+    """Everybody's unadjusted features, whether they came from reconstructions or from tables.
+
+    `values` has a column for each of the `features`, in `anatomy.UNITS`. `details` has the columns `stem`,
+    `cortex_volume`, `euler` and `version`. Both are indexed by participant_id.
+
+    `spread` is what was taken from and added to the median to make the bounds, "IQR" or "P80-P20". It is empty for
+    regional totals and means. `other_sessions` has rows like `values` for scans that are not analysed, by which a
+    person can be recognised.
+    """
 
     values: pd.DataFrame
     details: pd.DataFrame
@@ -29,12 +35,19 @@ class FeatureMatrix:
     other_sessions: pd.DataFrame | None = None
 
     def digests(self, people: Sequence[str], features: Sequence[Feature]) -> dict[str, list[str]]:
-        """Of each person's scans, rounded so that a spreadsheet's last digits do not matter."""
-        scans = pd.concat([self.values, self.other_sessions])[[feature.name for feature in features]].dropna()
+        """For each of `people`, a digest of these features in each of their scans that has them all.
+
+        The values are rounded to 20 bits, so that a spreadsheet's last digits do not matter.
+        """
+        names = [feature.name for feature in features]
+        scans = pd.concat([self.values, self.other_sessions])[names].dropna()
         mantissa, exponent = np.frexp(scans.to_numpy(float))
+        # Adding zero turns -0.0, whose bytes differ, into 0.0.
+        rounded = np.ldexp(np.round(mantissa * 2**20), exponent - 20) + 0.0
         digests: dict[str, list[str]] = {person: [] for person in people}
-        for person, row in zip(scans.index, np.ldexp(np.round(mantissa * 2**20), exponent - 20) + 0.0, strict=True):
-            digests.get(person, []).append(fingerprint(row))
+        for person, row in zip(scans.index, rounded, strict=True):
+            if person in digests:
+                digests[person].append(fingerprint(row))
         return digests
 
     def incomplete(self, people: Sequence[str], features: Sequence[Feature]) -> dict[str, Exclusion]:
@@ -52,13 +65,18 @@ class FeatureMatrix:
 
 
 def matrix_of(measured: dict[str, Morphometry], parcellation: str | None, subcortical: bool) -> FeatureMatrix:
+    """Gather people's morphometry tables into a matrix of bounds, with the `subcortical` volumes if asked.
+
+    `measured` is keyed by participant_id. `parcellation` is the one that was asked for, and matters only if nobody was
+    measured.
+    """
     dkt = [person for person, brain in measured.items() if brain.parcellation == "dkt"]
     if 0 < len(dkt) < len(measured):
         raise DataError(
             f"{listing(dkt)} have only DKT annotations, and the others have Desikan-Killiany ones. The two are "
             "never pooled: choose with --parcellation dk or --parcellation dkt."
         )
-    parcellation = "dkt" if dkt else parcellation or "dk"
+    parcellation = "dkt" if dkt else (parcellation or "dk")
     structures = SUBCORTICAL if subcortical else {}
     features = [*bound_features(parcellation), *structures.values()]
 
@@ -68,12 +86,7 @@ def matrix_of(measured: dict[str, Morphometry], parcellation: str | None, subcor
 
     matrix = np.reshape([row(brain) for brain in measured.values()], (len(measured), len(features)))
     details = [
-        (
-            brain.scan.stem,
-            brain.column("sum")[:, MEASURES.index("volume")].sum(),
-            brain.euler,
-            brain.sidecar["FreeSurferVersion"],
-        )
+        (brain.scan.stem, brain.cortex_volume, brain.euler, brain.sidecar["FreeSurferVersion"])
         for brain in measured.values()
     ]
     return FeatureMatrix(

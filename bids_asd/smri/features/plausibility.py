@@ -1,7 +1,8 @@
 """Finds brains that cannot be: values past what any brain has, in another unit, or a code for missing."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -30,7 +31,11 @@ def _limits(feature: Feature) -> tuple[float, float]:
 
 
 def _log_ratios(values: Array, features: Sequence[Feature]) -> np.ma.MaskedArray:
-    """Each size against the median of all the people. What may be zero or negative is no size, and is masked."""
+    """The log of each value over the median of all the people, as (people, features).
+
+    It is masked for curvatures and lower bounds, which may be zero or negative, for any other value that is not
+    positive, and everywhere if there are too few people.
+    """
     is_size = np.array([feature.measure != "curvature" and feature.bound != "lower" for feature in features])
     is_compared = is_size & (values > 0) & (len(values) >= MIN_PEOPLE_TO_COMPARE)
     logs = np.ma.array(np.log(np.where(is_compared, values, 1)), mask=~is_compared)
@@ -38,20 +43,33 @@ def _log_ratios(values: Array, features: Sequence[Feature]) -> np.ma.MaskedArray
 
 
 def find_impossible(values: Array, features: Sequence[Feature]) -> dict[int, str]:
-    """Why, by row, for the rows of (people, features) that no brain can have given. NaN is merely missing."""
-    reasons: dict[int, str] = {}
+    """The rows of `values` (people, features) that no brain can have given, each with the first reason found.
+
+    The values are in `anatomy.UNITS`. NaN is merely missing.
+    """
     if not values.size:
-        return reasons
+        return {}
+    ratios = _log_ratios(values, features)
+    reasons: dict[int, str] = {}
+    for row, reason in chain(
+        _past_limits(values, features),
+        _wrong_measures(values, features, ratios),
+        _values_in_another_unit(values, features, ratios),
+    ):
+        reasons.setdefault(row, reason)
+    return dict(sorted(reasons.items()))
 
-    def describe(row: int, column: int) -> str:
-        return f"{features[column].name} is {values[row, column]:,.6g} {UNITS[features[column].measure]}"
 
+def _past_limits(values: Array, features: Sequence[Feature]) -> Iterator[tuple[int, str]]:
     lowest, highest = np.transpose([_limits(feature) for feature in features])
     is_past = (values < lowest) | (values > highest)
     for row in np.flatnonzero(is_past.any(axis=1)).tolist():
-        reasons[row] = f"{describe(row, is_past[row].argmax())}, which is not possible"
+        column = is_past[row].argmax()
+        yield row, f"{_describe(features[column], values[row, column])}, which is not possible"
 
-    ratios = _log_ratios(values, features)
+
+def _wrong_measures(values: Array, features: Sequence[Feature], ratios: np.ma.MaskedArray) -> Iterator[tuple[int, str]]:
+    """The rows in which a whole measure of a hemisphere is one repeated number, or is in another unit."""
     parts = defaultdict(list)
     for column, feature in enumerate(features):
         parts[feature.hemisphere, feature.measure, feature.is_cortical].append(column)
@@ -60,21 +78,32 @@ def find_impossible(values: Array, features: Sequence[Feature]) -> dict[int, str
             continue
         part = f"{hemisphere} {measure}".strip()
         for row in np.flatnonzero(np.ptp(values[:, columns], axis=1) == 0).tolist():
-            reasons.setdefault(row, f"every {part} is {values[row, columns[0]]:g}, as a code for missing would be")
+            yield row, f"every {part} is {values[row, columns[0]]:g}, as a code for missing would be"
         typical = np.ma.median(ratios[:, columns], axis=1).filled(0)
         for row in np.flatnonzero(np.abs(typical) > np.log(MEASURE_FACTOR)).tolist():
-            reasons.setdefault(row, f"{part} is {np.exp(typical[row]):.3g} times the others', as in another unit")
+            yield row, f"{part} is {np.exp(typical[row]):.3g} times the others', as in another unit"
 
+
+def _values_in_another_unit(
+    values: Array, features: Sequence[Feature], ratios: np.ma.MaskedArray
+) -> Iterator[tuple[int, str]]:
     # FreeSurfer can leave a region a few vertices, but then gives its size as a whole number, and never as 2.506.
     is_tiny = (ratios.filled(0) < -np.log(VALUE_FACTOR)) & (values % 1 > 0)
     is_far = is_tiny | (ratios.filled(0) > np.log(VALUE_FACTOR))
     for row in np.flatnonzero(is_far.any(axis=1)).tolist():
-        reasons.setdefault(row, f"{describe(row, is_far[row].argmax())}, which is in another unit than the others'")
-    return dict(sorted(reasons.items()))
+        column = is_far[row].argmax()
+        yield row, f"{_describe(features[column], values[row, column])}, which is in another unit than the others'"
+
+
+def _describe(feature: Feature, value: float) -> str:
+    return f"{feature.name} is {value:,.6g} {UNITS[feature.measure]}"
 
 
 def require_mostly_possible(reasons: dict[int, str], names: Sequence[str], source: str) -> None:
-    """Stop if the impossible rows, from `find_impossible`, are too many to be a few people's accidents."""
+    """Stop if the impossible rows, from `find_impossible`, are too many to be a few people's accidents.
+
+    `names` has the person of every row, and `source` tells the user where the values came from.
+    """
     if reasons and (len(reasons) == len(names) or len(reasons) > max(1, MOST_LEFT_OUT * len(names))):
         row, reason = next(iter(reasons.items()))
         raise DataError(

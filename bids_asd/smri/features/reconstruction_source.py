@@ -57,7 +57,8 @@ class ReconstructionSource:
 
     def read(self, wanted: Mapping[str, str]) -> Reading[FeatureMatrix]:
         """The features of the people whose labels `wanted` maps to their participant_ids."""
-        firsts, exclusions = {}, {}
+        firsts = {}
+        exclusions = {}
         for label, person in wanted.items():
             try:
                 firsts[person] = self._first_scan(label)
@@ -77,6 +78,7 @@ class ReconstructionSource:
         return Reading(replace(matrix, other_sessions=pd.concat(others) if others else None), exclusions, ages)
 
     def _first_scan(self, label: str) -> _FirstScan:
+        """Choose the scan at which a person is analysed, or raise an `AppError` that says why there is none."""
         if label in self._with_folder and (problem := label_problem(label)):
             raise DataError(problem)
         folders = self._reconstructions.of(label)
@@ -89,12 +91,14 @@ class ReconstructionSource:
         if scan not in folders:
             return _FirstScan(partial(self._stored.load, scan), age, is_stored=True)
         folder = self._reconstructions.finished(folders[scan])
-        settings, images = self._settings, self._reconstructions.images
-        task = partial(extract, settings.output_dir, scan, folder, settings.parcellation, images)
+        settings = self._settings
+        task = partial(extract, settings.output_dir, scan, folder, settings.parcellation, self._reconstructions.images)
         return _FirstScan(task, age, is_stored=False)
 
     def _other_sessions(self, person: str, analysed: Morphometry) -> Iterator[pd.DataFrame]:
-        settings, reconstructions = self._settings, self._reconstructions
+        """A row of features for each of the person's other finished scans, by which they can be recognised."""
+        settings = self._settings
+        reconstructions = self._reconstructions
         for scan, folders in reconstructions.of(analysed.scan.label).items():
             if scan != analysed.scan:
                 # They were not asked for, so they go to the work folder, and one that cannot be read is no failure.
@@ -105,6 +109,7 @@ class ReconstructionSource:
 
 
 def _impossible(matrix: FeatureMatrix) -> dict[str, Exclusion]:
+    """The exclusions of the people whose values no brain can have, or an error if they are too many."""
     people = list(matrix.values.index)
     reasons = find_impossible(matrix.values.to_numpy(), matrix.features)
     if len(people) > 1:
@@ -113,6 +118,7 @@ def _impossible(matrix: FeatureMatrix) -> dict[str, Exclusion]:
 
 
 def _log_sources(measured: Mapping[str, Morphometry], from_store: list[str]) -> None:
+    """Warn of stored tables that were used, and of a mixture of longitudinal and cross-sectional runs."""
     if from_store:
         log.warning("Stored participant outputs stand in for the reconstructions of %s", listing(from_store))
     longitudinal = [person for person, brain in measured.items() if ".long." in brain.sidecar["Reconstruction"]]

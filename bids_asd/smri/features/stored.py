@@ -15,14 +15,17 @@ from bids_asd.smri.settings import SmriSettings
 
 @dataclass(frozen=True)
 class StoredFeatures:
-    """The participant outputs in the output folder, judged against the dataset as it is now."""
+    """The morphometry tables in the output folder, each used only while it still matches the dataset."""
 
     settings: SmriSettings
     dataset: Dataset
     images: Images
 
     def scans(self, label: str, reconstructed: list[Scan]) -> list[Scan]:
-        """All of a person's scans. A session still counts when only its own reconstruction was moved away."""
+        """All of a person's scans: those `reconstructed`, and those of which only a stored table is left.
+
+        A reconstruction without a session stands for the whole person, so nothing is added to it.
+        """
         if any(scan.session is None for scan in reconstructed):
             return reconstructed
         stored = stored_scans(self.settings.output_dir, label)
@@ -38,24 +41,30 @@ class StoredFeatures:
         """The features of a scan, unless they are of other images or of somebody who has left the dataset."""
         brain = load_stored(self.settings.output_dir, scan, self.settings.parcellation)
         source = brain.sidecar["Reconstruction"]
+        owner = parse_name(source, {scan.label.casefold()}).label
         if self._is_gone(brain):
             cause = "are of a scan that is no longer in the dataset"
         elif self.images.have_changed(self._record(brain) or {}, scan):
             cause = "are of other T1w images than the dataset now has. Run the participant level"
-        elif not match([parse_name(source, {scan.label.casefold()}).label], [scan.label], source):
+        elif not match([owner], [scan.label], source):
             cause = f"were taken from {source}, which is somebody else's. Run the participant level"
         else:
             return brain
         raise MissingInputError(f"{scan.stem} has no reconstruction, and the stored features {cause}.")
 
     def _record(self, brain: Morphometry) -> Record | None:
-        """Tables from before images were recorded have only what we noted when we ran recon-all ourselves."""
+        """The images that a table was made from, or None if its person had no folder in the dataset.
+
+        For a sidecar without `Images`, there is only what we noted if we ran recon-all ourselves.
+        """
         if "Images" in brain.sidecar:
             return brain.sidecar["Images"]
         return recorded_inputs(own_subjects_dir(self.settings) / brain.sidecar["Reconstruction"])
 
     def _is_gone(self, brain: Morphometry) -> bool:
-        if (record := self._record(brain)) is None:
+        """Whether the table's person, or their images, were in the dataset and have left it."""
+        record = self._record(brain)
+        if record is None:
             return False
         has_left = self.dataset.subjects and not (self.dataset.root / f"sub-{brain.scan.label}").is_dir()
         return bool(has_left) or self.images.are_gone(record, brain.scan)

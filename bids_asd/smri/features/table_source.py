@@ -29,9 +29,9 @@ class TableSource:
         folders = match(listed, dataset.subjects, participants.path)
         known = [folders.get(label, label) for label in listed]
         tables = read_feature_tables(settings.features_table, known, settings.id_column, settings.subcortical)
-        named = listing(settings.features_table)
+        file_names = listing(settings.features_table)
         if settings.subcortical and not settings.model and all(feature.is_cortical for feature in tables.features):
-            raise DataError(f"--subcortical needs aseg volumes, which {named} lack. Add that table.")
+            raise DataError(f"--subcortical needs aseg volumes, which {file_names} lack. Add that table.")
         if tables.ignored:
             log.info("Ignoring %d columns that are not features: %s", len(tables.ignored), listing(tables.ignored))
         self._tables = tables
@@ -39,7 +39,7 @@ class TableSource:
 
         scans = [Scan(label, session or None) for label, session in tables.values.index]
         impossible = find_impossible(tables.values[self._names].to_numpy(float), tables.features)
-        require_mostly_possible(impossible, [scan.label for scan in scans], named)
+        require_mostly_possible(impossible, [scan.label for scan in scans], file_names)
         self._impossible = {scans[row]: reason for row, reason in impossible.items()}
         self._sessions: dict[str, list[str | None]] = {scan.label: [] for scan in scans}
         for scan in scans:
@@ -49,7 +49,9 @@ class TableSource:
 
     def read(self, wanted: Mapping[str, str]) -> Reading[FeatureMatrix]:
         """The features of the people whose labels `wanted` maps to their participant_ids."""
-        scans, ages, exclusions = {}, {}, {}
+        scans = {}
+        ages = {}
+        exclusions = {}
         for label, person in wanted.items():
             if not self._sessions.get(label):
                 exclusions[person] = Exclusion.of("no row in the feature tables")
@@ -66,6 +68,7 @@ class TableSource:
         return Reading(self._matrix(scans), exclusions | as_exclusions(impossible), ages)
 
     def _matrix(self, scans: Mapping[str, Scan]) -> FeatureMatrix:
+        """The matrix of each person's chosen scan, with their other rows as its `other_sessions`."""
         tables = self._tables
         chosen = [(scan.label, scan.session or "") for scan in scans.values()]
         rows = tables.values.loc[chosen].set_axis(list(scans))

@@ -1,7 +1,7 @@
-"""Regional tables, such as those of aparcstats2table and asegstats2table."""
+"""Reads regional tables, such as those of aparcstats2table and asegstats2table."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, Problems, listing
 from bids_asd.runtime.progress import log
 from bids_asd.smri.features.columns import feature_named, lacking_features, likely_meaning, looks_regional
-from bids_asd.smri.freesurfer.anatomy import DK_ONLY, DK_REGIONS, Feature
-from bids_asd.smri.freesurfer.names import parse_name, session_label
+from bids_asd.smri.freesurfer.anatomy import REGIONS, Feature
+from bids_asd.smri.freesurfer.names import ScanName, parse_name, session_label
 
 _HOLES = ("lhSurfaceHoles", "rhSurfaceHoles")
 EULER = "euler"
@@ -23,7 +23,11 @@ EULER = "euler"
 
 @dataclass(frozen=True)
 class FeatureTables:
-    """`values` is indexed by label and session (empty for none); its columns are feature names, and `EULER`."""
+    """The contents of all the regional tables, merged into one row a scan.
+
+    `values` is indexed by label and session (empty for none). Its columns are the names of the `features`, and `EULER`
+    if a table counts surface holes. `spread` is as in `FeatureMatrix`, and `ignored` names the unused columns.
+    """
 
     values: pd.DataFrame
     features: list[Feature]
@@ -32,54 +36,105 @@ class FeatureTables:
     ignored: list[str]
 
 
+@dataclass(frozen=True)
+class _OneTable:
+    """What one file gave. `unknown` names those of the `ignored` columns that are not known as any feature.
+
+    `parcellation` is None if it has no cortical feature.
+    """
+
+    values: pd.DataFrame
+    features: list[Feature]
+    parcellation: str | None
+    spreads: set[str]
+    ignored: list[str]
+    unknown: list[str]
+
+
 def read_feature_tables(
     paths: Sequence[Path], known: Sequence[str], id_column: str | None, subcortical: bool
 ) -> FeatureTables:
-    """Tables may split the columns, the people, or both. Labels take the spelling that they have in `known`."""
-    features: dict[Feature, None] = {}
-    frames, ignored, spreads, parcellations = [], [], set(), set()
-    problems, seen = Problems(), set[str]()
-    unknown: dict[str, Path] = {}
+    """Read and merge regional tables, which may split the columns, the people, or both.
+
+    Labels take the spelling that they have in `known`. `id_column` is tried before the usual names for the column of
+    identifiers. Subcortical volumes are ignored without `subcortical`.
+    """
+    tables: list[_OneTable] = []
+    seen: set[str] = set()
+    problems = Problems()
     for path in paths:
         with problems.collect():
-            table = read_table(path, lambda name: feature_named(name) is not None)
-            found = {i: feature for i, name in enumerate(table.header) if (feature := feature_named(name))}
-            if not found:
-                raise DataError(
-                    f"{path} has no column named for a hemisphere, region and measure, such as lh_insula_area; it "
-                    f"has {listing(table.header)}. Use aparcstats2table's names, with one row a person."
-                )
-            identifier = table.column(*filter(None, [id_column]), *ID_COLUMNS) or 0
-            if identifier in found:
-                raise DataError(f"{path} has no column of identifiers. Add participant_id.")
-            used = {i: feature for i, feature in found.items() if subcortical or feature.is_cortical}
-            frames.append(_by_scan(table, identifier, _values(table, used), known, seen))
-            seen.update(frames[-1].index.get_level_values(0))
-            unknown |= {name: path for i, name in enumerate(table.header) if i not in found and i != identifier}
-            features |= dict.fromkeys(used.values())
-            ignored += [name for i, name in enumerate(table.header) if i not in used and i != identifier]
-            spreads |= {"P80-P20" if "2080" in table.header[i] else "IQR" for i, f in used.items() if f.bound}
-            if regions := {feature.region for feature in used.values() if feature.is_cortical}:
-                is_dkt = "dkt" in table.header[0].casefold() or regions == set(DK_REGIONS) - set(DK_ONLY)
-                parcellations.add("dkt" if is_dkt else "dk")
+            table = _read_one(path, known, seen, id_column, subcortical)
+            tables.append(table)
+            seen.update(table.values.index.get_level_values(0))
     problems.raise_any()
-    if len(parcellations) > 1 or len(spreads) > 1:
-        raise DataError(
-            f"{listing(paths)} mix {' and '.join(sorted(spreads if len(spreads) > 1 else parcellations))} "
-            "features, which "
-            "measure different things. Give --features-table one kind."
-        )
+
+    spread = _only_kind({spread for table in tables for spread in table.spreads}, paths)
+    parcellation = _only_kind({table.parcellation for table in tables if table.parcellation}, paths)
+    features = {feature for table in tables for feature in table.features}
     if not features:
         raise DataError(f"{listing(paths)} hold only subcortical volumes. Add --subcortical, or cortical tables.")
+    unknown = {name: path for path, table in zip(paths, tables, strict=True) for name in table.unknown}
     _check_unknown(unknown, features)
+
+    values = _merge(pd.concat([table.values for table in tables]), paths)
     ordered = sorted(features, key=lambda feature: (not feature.is_cortical, feature))
-    values = _merge(pd.concat(frames), paths)
-    return FeatureTables(values, ordered, min(parcellations, default="dk"), min(spreads, default=""), ignored)
+    ignored = [name for table in tables for name in table.ignored]
+    return FeatureTables(values, ordered, parcellation or "dk", spread, ignored)
+
+
+def _read_one(
+    path: Path, known: Sequence[str], seen: Collection[str], id_column: str | None, subcortical: bool
+) -> _OneTable:
+    """Read one file. `seen` has the labels of earlier files, whose spelling serves for people who are not `known`."""
+    table = read_table(path, lambda name: feature_named(name) is not None)
+    found = {index: feature for index, name in enumerate(table.header) if (feature := feature_named(name))}
+    if not found:
+        raise DataError(
+            f"{path} has no column named for a hemisphere, region and measure, such as lh_insula_area; it "
+            f"has {listing(table.header)}. Use aparcstats2table's names, with one row a person."
+        )
+    id_names = (id_column, *ID_COLUMNS) if id_column else ID_COLUMNS
+    identifier = table.column(*id_names) or 0
+    if identifier in found:
+        raise DataError(f"{path} has no column of identifiers. Add participant_id.")
+
+    used = {index: feature for index, feature in found.items() if subcortical or feature.is_cortical}
+    ignored = {index: name for index, name in enumerate(table.header) if index not in used and index != identifier}
+    bound_names = [table.header[index] for index, feature in used.items() if feature.bound]
+    return _OneTable(
+        values=_by_scan(table, identifier, _values(table, used), known, seen),
+        features=list(used.values()),
+        parcellation=_parcellation_of(table, used.values()),
+        spreads={"P80-P20" if "2080" in name else "IQR" for name in bound_names},
+        ignored=list(ignored.values()),
+        unknown=[name for index, name in ignored.items() if index not in found],
+    )
+
+
+def _parcellation_of(table: TextTable, features: Iterable[Feature]) -> str | None:
+    """DKT if the first heading says so, as aparcstats2table's does, or if the regions are exactly DKT's."""
+    regions = {feature.region for feature in features if feature.is_cortical}
+    if not regions:
+        return None
+    is_dkt = "dkt" in table.header[0].casefold() or regions == set(REGIONS["dkt"])
+    return "dkt" if is_dkt else "dk"
+
+
+def _only_kind(kinds: set[str], paths: Sequence[Path]) -> str:
+    """The one spread or parcellation that the tables have, or "" for none. A mixture is an error."""
+    if len(kinds) > 1:
+        raise DataError(
+            f"{listing(paths)} mix {' and '.join(sorted(kinds))} features, which measure different things. "
+            "Give --features-table one kind."
+        )
+    return next(iter(kinds), "")
 
 
 def _check_unknown(columns: Mapping[str, Path], features: Collection[Feature]) -> None:
     """Stop at a column that may be one of the features that are lacking, and warn of any other that looks regional."""
-    lacking, problems = lacking_features(features), Problems()
+    lacking = lacking_features(features)
+    problems = Problems()
     for column, path in columns.items():
         if meant := likely_meaning(column, lacking):
             problems.errors.append(
@@ -94,21 +149,28 @@ def _check_unknown(columns: Mapping[str, Path], features: Collection[Feature]) -
 
 
 def _values(table: TextTable, used: dict[int, Feature]) -> dict[str, Array]:
+    """The numbers in the `used` columns, by their features' names, and the Euler numbers if the table has them."""
     columns: dict[str, Array] = {}
     for index, feature in used.items():
         values = table.numbers(index)
         # FreeSurfer's tables have 0 for a region that the reconstruction lacks.
         if feature.is_cortical and feature.measure != "curvature":
             values[values == 0] = np.nan
-        if not np.array_equal(columns.setdefault(feature.name, values), values, equal_nan=True):
+        first_found = columns.setdefault(feature.name, values)
+        if not np.array_equal(first_found, values, equal_nan=True):
             raise DataError(f"{table.path} has two different columns for {feature.name}. Remove one.")
-    if len(holes := table.find(*_HOLES)) == 2:
+    holes = table.find(*_HOLES)
+    if len(holes) == 2:
+        # The mean over the hemispheres of 2 - 2 * holes.
         columns[EULER] = 2 - table.numbers(holes[0]) - table.numbers(holes[1])
     return columns
 
 
 def _session(cell: str) -> str:
-    """ABCD's yearly events get the labels of its later releases, which sort by time."""
+    """The session label in a cell, or "" if it is missing.
+
+    ABCD's yearly events get the labels of its later releases, which sort by time.
+    """
     if yearly := re.fullmatch(r"(?:baseline_year_1|(\d+)_year_follow_up_y)_arm_1", cell):
         return f"{int(yearly[1] or 0):02}A"
     return "" if is_missing(cell) else session_label(cell)
@@ -117,38 +179,50 @@ def _session(cell: str) -> str:
 def _by_scan(
     table: TextTable, identifier: int, columns: dict[str, Array], known: Sequence[str], seen: Collection[str]
 ) -> pd.DataFrame:
-    """The columns indexed by label and session, with the one row that stands for each scan."""
+    """The `columns` indexed by label and session, without the rows that another row supersedes."""
     # aparcstats2table repeats a subject as it was typed, which may be a path.
     cells = ["" if is_missing(cell) else cell.rstrip("/").rsplit("/", 1)[-1] for cell in table.text(identifier)]
     folded = set(map(str.casefold, known))
     names = [parse_name(cell, folded) for cell in cells]
-    # A session with a hyphen is several that sMRIPrep combined.
-    sessions = ["" if not name.session or "-" in name.session else name.session for name in names]
-    if (column := table.column("session_id", "session", "eventname")) is not None:
-        sessions = [_session(cell) for cell in table.text(column)]
+    sessions = _sessions_of(table, names)
     spelling = respell((name.label for name in names if name.label), known, seen, table.path)
     scans = [(spelling.get(name.label, ""), session) for name, session in zip(names, sessions, strict=True)]
     frame = pd.DataFrame(columns, index=pd.MultiIndex.from_tuples(scans, names=[None, None]))
     nameless = np.array([not label for label, _ in scans], dtype=bool)
     if frame[nameless].notna().to_numpy().any():
         raise DataError(f"{table.path} has a row of values with no identifier. Add it, or remove the row.")
+    return frame[~nameless & ~_is_superseded(cells, names, scans)]
 
-    # The longitudinal stream leaves a template, and a cross-sectional run beside each final one.
+
+def _sessions_of(table: TextTable, names: Sequence[ScanName]) -> list[str]:
+    """Each row's session, or "": from the column of sessions if there is one, else from the row's identifier."""
+    column = table.column("session_id", "session", "eventname")
+    if column is not None:
+        return [_session(cell) for cell in table.text(column)]
+    # A session with a hyphen is several that sMRIPrep combined.
+    return ["" if not name.session or "-" in name.session else name.session for name in names]
+
+
+def _is_superseded(cells: Sequence[str], names: Sequence[ScanName], scans: Sequence[tuple[str, str]]) -> Array:
+    """A mask of the rows that give way to others, given each row's identifier, its parts, and its label and session.
+
+    The longitudinal stream leaves a template, and a cross-sectional run beside each final one. A row without a session
+    is taken for a template too, if the person has rows with one.
+    """
     templates = {name.template for name in names}
     time_points = {cell.partition(".long.")[0] for cell in cells if ".long." in cell}
     final = {scan for scan, name in zip(scans, names, strict=True) if name.template}
     with_sessions = {label for label, session in scans if session}
-    is_superseded = [
-        cell in templates
-        or cell in time_points
-        or (not name.template and scan in final)
-        or (not scan[1] and scan[0] in with_sessions)
-        for cell, name, scan in zip(cells, names, scans, strict=True)
-    ]
-    return frame[~nameless & ~np.array(is_superseded, dtype=bool)]
+    is_superseded = []
+    for cell, name, (label, session) in zip(cells, names, scans, strict=True):
+        is_template = cell in templates or (not session and label in with_sessions)
+        is_cross_sectional = cell in time_points or (not name.template and (label, session) in final)
+        is_superseded.append(is_template or is_cross_sectional)
+    return np.array(is_superseded, dtype=bool)
 
 
 def _merge(rows: pd.DataFrame, paths: Sequence[Path]) -> pd.DataFrame:
+    """Join each scan's rows into one, or stop if two of them disagree on a value."""
     grouped = rows.groupby(level=[0, 1], sort=False)
     lowest = grouped.min()
     conflicts = np.argwhere((grouped.max() > lowest).to_numpy())
