@@ -21,7 +21,8 @@ QUADRATIC_AGE_FROM = 100
 class Observations:
     """All that a model may know of people, which is everything but their diagnosis.
 
-    `covariates` holds `age`, `sex` and the user's own, where the dataset has them: floats, or text for categories.
+    `values` are the unadjusted (people, features), and every other array is (people,). `covariates` holds `age`, `sex`
+    and the user's own, whose names start with `+`, where the dataset has them: floats, or text for categories.
     """
 
     values: Array
@@ -31,7 +32,7 @@ class Observations:
 
     @classmethod
     def of(cls, matrix: FeatureMatrix, people: pd.DataFrame, features: Sequence[Feature]) -> "Observations":
-        """These `features` of these rows of the roster."""
+        """Gather these `features`, and the site and covariates, for these rows of the roster."""
         names = [name for name in people if name in ("age", "sex") or name.startswith("+")]
         return cls(
             np.ascontiguousarray(matrix.values.loc[people.index, [feature.name for feature in features]], float),
@@ -45,6 +46,7 @@ class Observations:
         return Observations(self.values[rows], self.site[rows], self.cortex_volume[rows], covariates)
 
     def age_and_sex(self) -> tuple[Array, Array]:
+        """What a growth curve takes: everybody's age in years and sex, or 0 and "" where the dataset has none."""
         n = len(self.site)
         return self.covariates.get("age", np.zeros(n)), self.covariates.get("sex", np.full(n, ""))
 
@@ -69,7 +71,8 @@ class CovariateDesign:
     @classmethod
     def of(cls, people: Observations) -> "CovariateDesign":
         """The design for these training people."""
-        ranges, levels = {}, {}
+        ranges = {}
+        levels = {}
         for name, values in people.covariates.items():
             if values.dtype.kind == "f":
                 ranges[name] = (float(values.min()), float(values.max()))
@@ -80,7 +83,7 @@ class CovariateDesign:
         return cls(ranges, levels, 2 if len(people.site) >= QUADRATIC_AGE_FROM else 1)
 
     def __call__(self, people: Observations) -> Array:
-        """(people, columns) from 0 to 1. A number beyond the training range counts as its nearest end."""
+        """The design matrix, (people, columns) from 0 to 1. A number beyond the training range counts as its end."""
         columns = [np.empty((len(people.site), 0))]
         for name, (low, high) in self.ranges.items():
             values = np.clip(people.covariates[name], low, high)
@@ -142,7 +145,10 @@ class Adjustment:
         return list(self.harmonisation.sites) if self.harmonisation else []
 
     def transform(self, people: Observations, aligned: Mapping[str, SiteEffect] | None = None) -> Array:
-        """(people, features) on the 0-1 scale, which new people may pass. `aligned` has new sites' effects."""
+        """Adjust people's features, giving (people, features) on the 0-1 scale, which new people may fall outside.
+
+        `aligned` has the effects of new sites, from `align`.
+        """
         adjusted = _relative_to_growth(people, self.growth, self.exponents)
         if self.harmonisation:
             adjusted = self.harmonisation.transform(adjusted, people.site, self.design(people), aligned)
@@ -158,6 +164,7 @@ class Adjustment:
 
 
 def _fit_growth(reference: Observations) -> GrowthCurve | None:
+    """A growth curve for these people, or None if there are none or they have neither age nor sex."""
     if not len(reference.site) or not {"age", "sex"} & set(reference.covariates):
         return None
     return fit_growth_curve(reference.cortex_volume, *reference.age_and_sex())

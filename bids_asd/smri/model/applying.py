@@ -59,10 +59,11 @@ def score_people(
     outside = np.empty(n_people, dtype=object)
     for scope in np.unique(scorer):
         rows = np.flatnonzero(scorer == scope)
-        one, scored = model.models[scope], people[rows]
-        scores[rows] = one.probability(one.inputs(scored, aligned))
-        outside[rows] = _outside_range(one, scored, aligned)
-        rule_at = dict.fromkeys(one.adjustment.known_sites, _KNOWN) | dict.fromkeys(aligned, _ALIGNED)
+        brain_model = model.models[scope]
+        scored = people[rows]
+        scores[rows] = brain_model.probability(brain_model.inputs(scored, aligned))
+        outside[rows] = _outside_range(brain_model, scored, aligned)
+        rule_at = dict.fromkeys(brain_model.adjustment.known_sites, _KNOWN) | dict.fromkeys(aligned, _ALIGNED)
         rules[rows] = [rule_at.get(site, _UNCALIBRATED) for site in scored.site]
     predicted = np.where(rules == _UNCALIBRATED, np.nan, target.decide(scores))
     return {"score": scores, "predicted": predicted, "rule": rules, "outside_training_range": outside}
@@ -74,12 +75,14 @@ def explain_people(
     """Each person's LIME weights, under their site's own model where there is one and the site was not aligned."""
     local = set(model.models) - set(aligned)
     explainer = np.array([site if site in local else GLOBAL for site in people.site], object)
-    tasks, rows_of = {}, {}
-    for scope, one in model.models.items():
+    tasks = {}
+    rows_of = {}
+    for scope, brain_model in model.models.items():
         members = np.flatnonzero(explainer == scope)
         for start in range(0, len(members), EXPLAINED_AT_ONCE):
-            rows = rows_of[scope, start] = members[start : start + EXPLAINED_AT_ONCE]
-            tasks[scope, start] = partial(explain, one, one.inputs(people[rows], aligned), seed)
+            rows = members[start : start + EXPLAINED_AT_ONCE]
+            rows_of[scope, start] = rows
+            tasks[scope, start] = partial(explain, brain_model, brain_model.inputs(people[rows], aligned), seed)
     weights = np.empty(people.values.shape)
     for key, part in workers.run("", tasks).items():
         weights[rows_of[key]] = part

@@ -1,17 +1,20 @@
 """Neuro-atlases, their overlap, and the candidate markers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from bids_asd.runtime.arrays import Array
 from bids_asd.smri.freesurfer.anatomy import RDOC_CIRCUITS, Feature
 from bids_asd.smri.model.evaluation import GLOBAL, ScopeResult
 from bids_asd.storage.derivatives import write_table
 
 MIN_SITES = 3
+# The cells of a row, in the order of the columns below.
+_Row = tuple[object, ...]
 _FEATURE = {
     "hemisphere": "lh or rh; n/a for a midline structure",
     "region": "Region or structure",
@@ -48,11 +51,18 @@ _MARKERS = {
 
 @dataclass(frozen=True)
 class Atlases:
+    """The tables that say which features RFECV kept.
+
+    `atlas` has every feature for each scope and selector. `overlap` compares each site's atlas with the global one.
+    `markers` has the features that are in the global atlas and in `MIN_SITES` or more local ones.
+    """
+
     atlas: pd.DataFrame
     overlap: pd.DataFrame
     markers: pd.DataFrame
 
     def write(self, folder: Path) -> None:
+        """Write atlas.tsv, atlas_overlap.tsv and markers.tsv into a group folder."""
         for name, table, columns in (
             ("atlas", self.atlas, _ATLAS),
             ("atlas_overlap", self.overlap, _OVERLAP),
@@ -62,8 +72,22 @@ class Atlases:
 
 
 def build_atlases(results: Mapping[str, ScopeResult], features: Sequence[Feature]) -> Atlases:
+    """Tabulate the selections of each scope's `results`. Without a global model there is no overlap and no marker."""
+    overlap_rows: list[_Row] = []
+    marker_rows: list[_Row] = []
+    if GLOBAL in results:
+        for selector in results[GLOBAL].final.selections:
+            overlap_rows += _overlap_rows(results, selector)
+            marker_rows += _marker_rows(results, selector, features)
+    overlap = pd.DataFrame(overlap_rows, columns=list(_OVERLAP))
+    markers = pd.DataFrame(marker_rows, columns=list(_MARKERS))
+    markers = markers.sort_values(["selector", "n_sites", "frequency"], ascending=[True, False, False])
+    return Atlases(_atlas_table(results, features), overlap, markers)
+
+
+def _atlas_table(results: Mapping[str, ScopeResult], features: Sequence[Feature]) -> pd.DataFrame:
     names = pd.DataFrame(features)
-    atlas = pd.concat(
+    return pd.concat(
         names.assign(
             scope=scope,
             selector=selector,
@@ -74,21 +98,35 @@ def build_atlases(results: Mapping[str, ScopeResult], features: Sequence[Feature
         for scope, result in results.items()
         for selector, selection in result.final.selections.items()
     )
-    overlap, markers = [], []
-    for selector, selection in results[GLOBAL].final.selections.items() if GLOBAL in results else ():
-        local = {site: result.final.selections[selector].selected for site, result in results.items() if site != GLOBAL}
-        for site, kept in local.items():
-            chance = kept.sum() * selection.n_selected / len(features)
-            overlap.append(
-                (site, selector, kept.sum(), selection.n_selected, (kept & selection.selected).sum(), chance)
-            )
-        frequency = results[GLOBAL].frequency(selector)
-        for index in np.flatnonzero(selection.selected).tolist():
-            sites = [site for site, kept in local.items() if kept[index]]
-            if len(sites) >= MIN_SITES:
-                circuits = [circuit[:2] for circuit in RDOC_CIRCUITS if features[index].region in circuit[2]]
-                labels = ("; ".join(dict.fromkeys(circuit[part] for circuit in circuits)) for part in (0, 1))
-                markers.append((selector, *features[index], len(sites), "; ".join(sites), frequency[index], *labels))
-    ranked = pd.DataFrame(markers, columns=list(_MARKERS))
-    ranked = ranked.sort_values(["selector", "n_sites", "frequency"], ascending=[True, False, False])
-    return Atlases(atlas, pd.DataFrame(overlap, columns=list(_OVERLAP)), ranked)
+
+
+def _local_atlases(results: Mapping[str, ScopeResult], selector: str) -> dict[str, Array]:
+    """For each site with a model, a mask of the features that this selector kept there."""
+    return {site: result.final.selections[selector].selected for site, result in results.items() if site != GLOBAL}
+
+
+def _overlap_rows(results: Mapping[str, ScopeResult], selector: str) -> Iterator[_Row]:
+    selection = results[GLOBAL].final.selections[selector]
+    for site, kept in _local_atlases(results, selector).items():
+        n_local = kept.sum()
+        n_shared = (kept & selection.selected).sum()
+        n_shared_by_chance = n_local * selection.n_selected / len(kept)
+        yield site, selector, n_local, selection.n_selected, n_shared, n_shared_by_chance
+
+
+def _marker_rows(results: Mapping[str, ScopeResult], selector: str, features: Sequence[Feature]) -> Iterator[_Row]:
+    selection = results[GLOBAL].final.selections[selector]
+    frequency = results[GLOBAL].frequency(selector)
+    local = _local_atlases(results, selector)
+    for index in np.flatnonzero(selection.selected).tolist():
+        sites = [site for site, kept in local.items() if kept[index]]
+        if len(sites) >= MIN_SITES:
+            feature = features[index]
+            circuits, domains = _circuits_and_domains(feature.region)
+            yield selector, *feature, len(sites), "; ".join(sites), frequency[index], circuits, domains
+
+
+def _circuits_and_domains(region: str) -> tuple[str, str]:
+    """A region's RDoC circuits and their ADOS domains, as two cells of markers.tsv."""
+    domain_of = {circuit: domain for circuit, domain, regions in RDOC_CIRCUITS if region in regions}
+    return "; ".join(domain_of), "; ".join(dict.fromkeys(domain_of.values()))

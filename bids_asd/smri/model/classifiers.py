@@ -12,6 +12,7 @@ from bids_asd.learning.predictors import Kernel, Linear, NaiveBayes, Network, Pr
 from bids_asd.learning.trees import fit_forest, join_trees
 from bids_asd.runtime.arrays import Array
 
+# One point of a classifier's grid: a value for each of its settings.
 Point = dict[str, Any]
 N_RANDOM_FEATURES = 1000
 # The simplest point comes first, and wins ties.
@@ -28,74 +29,86 @@ GRIDS: dict[str, list[Point]] = {
 
 
 def _linear(loss: str) -> Callable[..., Sequence[Predictor]]:
-    def fit(z: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
-        return fit_linear(z, is_case, np.outer([point["C"] for point in points], weights), loss, tolerance=1e-3)
+    """The fitter of an L2-penalised linear model with this loss, which solves all its grid points together."""
+
+    def fit(inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+        costs = [point["C"] for point in points]
+        return fit_linear(inputs, is_case, np.outer(costs, weights), loss, tolerance=1e-3)
 
     return fit
 
 
 def _passive_aggressive(
-    z: Array, is_case: Array, weights: Array, points: list[Point], seed: int
+    inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int
 ) -> Sequence[Predictor]:
     from sklearn.linear_model import SGDClassifier
 
     settings = {"penalty": None, "learning_rate": "pa1", "average": True, "max_iter": 20, "tol": None}
     models = (SGDClassifier(eta0=point["C"], random_state=seed, **settings) for point in points)
-    fitted = (model.fit(z, is_case, sample_weight=weights) for model in models)
+    fitted = (model.fit(inputs, is_case, sample_weight=weights) for model in models)
     return [Linear(model.coef_[0], float(model.intercept_[0])) for model in fitted]
 
 
-def _forest(z: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
-    return [fit_forest(z, is_case, weights, 100, seed, **point) for point in points]
+def _forest(inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+    return [fit_forest(inputs, is_case, weights, n_trees=100, seed=seed, **point) for point in points]
 
 
-def _rbf(z: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+def _rbf(inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+    """Approximate an RBF SVM by a linear one on random Fourier features, which keeps nobody's data."""
+    n_features = inputs.shape[1]
     fitted: dict[tuple[float, float], Predictor] = {}
     for gamma in {point["gamma"] for point in points}:
-        embedding = RandomFeatures.draw(z.shape[1], N_RANDOM_FEATURES, gamma / z.shape[1], np.random.default_rng(seed))
+        embedding = RandomFeatures.draw(n_features, N_RANDOM_FEATURES, gamma / n_features, np.random.default_rng(seed))
         costs = [point["C"] for point in points if point["gamma"] == gamma]
-        machines = fit_linear(embedding(z), is_case, np.outer(costs, weights), "squared_hinge", tolerance=1e-3)
+        machines = fit_linear(embedding(inputs), is_case, np.outer(costs, weights), "squared_hinge", tolerance=1e-3)
         fitted |= {(gamma, cost): Kernel(embedding, machine) for cost, machine in zip(costs, machines, strict=True)}
     return [fitted[point["gamma"], point["C"]] for point in points]
 
 
-def fit_booster(z: Array, is_case: Array, weights: Array, point: Point, seed: int) -> Any:
+def fit_booster(inputs: Array, is_case: Array, weights: Array, point: Point, seed: int) -> Any:
+    """Train XGBoost at one grid point, and return its own `Booster`. The arrays are as in `fit_classifier`."""
     import xgboost
 
     settings = {"objective": "binary:logistic", "base_score": 0.5, "eta": 0.1, "max_bin": 32, "nthread": 1}
     settings |= {"subsample": 0.8, "colsample_bytree": 0.5, "seed": seed, **point}
-    return xgboost.train(settings, xgboost.DMatrix(z, is_case, weight=weights, nthread=1), num_boost_round=60)
+    return xgboost.train(settings, xgboost.DMatrix(inputs, is_case, weight=weights, nthread=1), num_boost_round=60)
 
 
-def _boosting(z: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+def _boosting(inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
     predictors = []
     for point in points:
-        saved = json.loads(fit_booster(z, is_case, weights, point, seed).save_raw("json"))
-        trees = []
-        for tree in saved["learner"]["gradient_booster"]["model"]["trees"]:
-            # One array holds the thresholds and, at leaves, the values. XGBoost goes right at the threshold itself.
-            numbers = np.array(tree["split_conditions"], dtype=np.float32)
-            feature, left, right = (np.array(tree[key]) for key in ("split_indices", "left_children", "right_children"))
-            trees.append((feature, np.nextafter(numbers, np.float32(-np.inf)), left, right, numbers.astype(float)))
+        booster = fit_booster(inputs, is_case, weights, point, seed)
+        saved = json.loads(booster.save_raw("json"))
+        trees = [_tree_arrays(tree) for tree in saved["learner"]["gradient_booster"]["model"]["trees"]]
         predictors.append(join_trees(trees, point["max_depth"]))
     return predictors
 
 
-def _naive_bayes(z: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
-    shares = np.stack([weights * side / weights[side].sum() for side in (~is_case, is_case)])
-    means = shares @ z
-    variances = np.maximum(shares @ z**2 - means**2, 0)
+def _tree_arrays(tree: dict[str, Any]) -> tuple[Array, Array, Array, Array, Array]:
+    """One tree of XGBoost's JSON, in the form that `join_trees` takes."""
+    feature, left, right = (np.array(tree[key]) for key in ("split_indices", "left_children", "right_children"))
+    # One array holds the thresholds and, at leaves, the values.
+    numbers = np.array(tree["split_conditions"], dtype=np.float32)
+    # XGBoost goes right at the threshold itself, and our trees go left.
+    threshold = np.nextafter(numbers, np.float32(-np.inf))
+    return feature, threshold, left, right, numbers.astype(float)
+
+
+def _naive_bayes(inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+    shares = np.stack([weights * in_group / weights[in_group].sum() for in_group in (~is_case, is_case)])
+    means = shares @ inputs
+    variances = np.maximum(shares @ inputs**2 - means**2, 0)
     return [NaiveBayes(means, variances + point["var_smoothing"]) for point in points]
 
 
-def _network(z: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+def _network(inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
     settings = {"activation": "tanh", "solver": "lbfgs", "alpha": 3.0, "max_iter": 50, "random_state": seed}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        models = [MLPClassifier(point["layers"], **settings).fit(z, is_case, weights) for point in points]
+        models = [MLPClassifier(point["layers"], **settings).fit(inputs, is_case, weights) for point in points]
     return [Network(model.coefs_, model.intercepts_) for model in models]
 
 
@@ -112,10 +125,15 @@ _FITTERS = {
 
 
 def fit_classifier(
-    name: str, z: Array, is_case: Array, weights: Array, seed: int, points: list[Point] | None = None
+    name: str, inputs: Array, is_case: Array, weights: Array, seed: int, points: list[Point] | None = None
 ) -> Sequence[Predictor]:
-    """One predictor for each grid point. With no features, it scores everybody alike."""
-    counted, points = weights > 0, points or GRIDS[name]
-    if not z.shape[1]:
+    """Fit the classifier `name` at each of the grid `points`, by default all of its own, giving a predictor for each.
+
+    `inputs` are standard scores of shape (people, features), and `is_case` and `weights` are (people,). People of
+    weight 0 are left out. With no features, a predictor scores everybody alike.
+    """
+    points = points or GRIDS[name]
+    if not inputs.shape[1]:
         return [Linear(np.zeros(0), 0.0)] * len(points)
-    return _FITTERS[name](z[counted], is_case[counted], weights[counted], points, seed % 2**31)
+    counted = weights > 0
+    return _FITTERS[name](inputs[counted], is_case[counted], weights[counted], points, seed % 2**31)

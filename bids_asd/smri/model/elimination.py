@@ -19,7 +19,11 @@ SAFETY = {"lg2": 5.0, "lsvm": 50.0}
 
 @dataclass(frozen=True)
 class Problem:
-    """`features` has every row; those in `held_out` must have weight 0."""
+    """One training set to eliminate features on, such as an inner fold.
+
+    `features` (people, features) and `weights` (people,) cover everybody. `held_out` has the rows that are only scored,
+    whose weights must be 0.
+    """
 
     features: Array
     weights: Array
@@ -28,9 +32,11 @@ class Problem:
 
 @dataclass(frozen=True)
 class Elimination:
-    """`best_first` orders the features. `decisions[k - 1]` scores the held-out rows with the best k, if tried.
+    """The order in which a ranker gave up the features of one `Problem`, and its scores along the way.
 
-    `is_tied` marks the features to which the ranker gave no weight, so that their place in the order means nothing.
+    `best_first` has the columns, starting with the last to leave. `decisions` is (features, held-out people): row `k -
+    1` has the scores with the best k features, positive for a case, or NaN if k was not tried. `is_tied` masks the
+    features to which the ranker gave no weight, so that their place in the order means nothing.
     """
 
     best_first: Array
@@ -44,7 +50,7 @@ class Elimination:
 
     @property
     def ranks(self) -> Array:
-        """From 1 for the best feature; NaN for a tie."""
+        """Each feature's rank, as (features,): from 1 for the best, and NaN for a tie."""
         ranked = self.best_first[~self.is_tied[self.best_first]]
         ranks = np.full(len(self.best_first), np.nan)
         ranks[ranked] = np.arange(1, len(ranked) + 1)
@@ -52,6 +58,10 @@ class Elimination:
 
 
 def batches(selector: str, n_problems: int, n_cells: int) -> list[range]:
+    """Split the problems into groups to solve together. `n_cells` is the people times the features of each.
+
+    Only the L2 rankers solve several at once.
+    """
     size = max(1, BATCH_CELLS // n_cells) if selector in SAFETY else 1
     return [range(start, min(start + size, n_problems)) for start in range(0, n_problems, size)]
 
@@ -59,7 +69,11 @@ def batches(selector: str, n_problems: int, n_cells: int) -> list[range]:
 def eliminate(
     selector: str, problems: Sequence[Problem], is_case: Array, seed: int, coarse: bool = False
 ) -> list[Elimination]:
-    """One feature a step. With `coarse`, the forest drops a tenth of them a step."""
+    """Rank the features of each problem, by fitting the `selector` and dropping the weakest until none is left.
+
+    The problems have the same people and features, and `is_case` is (people,). One feature leaves a step, except that
+    with `coarse` the forest drops a tenth of them. Only the forest uses the `seed`.
+    """
     if selector == "lg1":
         return [_lasso(problem, is_case) for problem in problems]
     if selector == "rf":
@@ -69,19 +83,25 @@ def eliminate(
 
 
 def _ridge(selector: str, problems: Sequence[Problem], is_case: Array) -> Iterator[Elimination]:
+    """Eliminate by L2 logistic regression or a linear SVM, in all the problems at once."""
     features = np.stack([problem.features for problem in problems])
     weights = np.stack([problem.weights for problem in problems])
-    fits = LinearFits(features, is_case, weights, "logistic" if selector == "lg2" else "squared_hinge")
+    loss = "logistic" if selector == "lg2" else "squared_hinge"
+    fits = LinearFits(features, is_case, weights, loss)
     n_problems, n_rows, n_features = features.shape
+    # Positions in a flattened (problems, rows).
     held_out = np.concatenate([i * n_rows + problem.held_out for i, problem in enumerate(problems)])
-    every, safety = np.arange(n_problems), SAFETY[selector]
+    every_problem = np.arange(n_problems)
+    safety = SAFETY[selector]
 
     def importances() -> Array:
+        """The size of each coefficient. It is infinite for the intercept and for features that have left."""
         sizes = np.where(fits.present, np.abs(fits.coefficients), np.inf)
         sizes[:, -1] = np.inf
         return sizes
 
     def is_settled(step: Array, change: Array) -> bool:
+        """Whether the last `step` in the coefficients, and `change` in the decisions, were too small to matter."""
         two_weakest = np.partition(importances(), 1, axis=1)
         gaps = np.minimum(two_weakest[:, 1] - two_weakest[:, 0], 0.1)
         if (safety * np.abs(step[:, :-1]).max(axis=1) > gaps).any():
@@ -94,7 +114,7 @@ def _ridge(selector: str, problems: Sequence[Problem], is_case: Array) -> Iterat
         fits.converge(is_settled)
         decisions[remaining] = fits.decisions.take(held_out)
         weakest = importances().argmin(axis=1)
-        order[:, remaining] = fits.columns[every, weakest]
+        order[:, remaining] = fits.columns[every_problem, weakest]
         if remaining:
             fits.drop(weakest)
     edges = np.cumsum([len(problem.held_out) for problem in problems])[:-1]
@@ -103,10 +123,15 @@ def _ridge(selector: str, problems: Sequence[Problem], is_case: Array) -> Iterat
 
 
 def _lasso(problem: Problem, is_case: Array) -> Elimination:
+    """Eliminate by L1 logistic regression, starting each fit from the one before."""
     n_rows, n_features = problem.features.shape
+    # These three hold the remaining features, and then the intercept.
     design = np.vstack([problem.features.T, np.ones(n_rows)])
-    columns, coefficients = np.arange(n_features + 1), np.zeros(n_features + 1)
-    order, decisions = np.empty(n_features, dtype=int), np.empty((n_features, len(problem.held_out)))
+    columns = np.arange(n_features + 1)
+    coefficients = np.zeros(n_features + 1)
+
+    order = np.empty(n_features, dtype=int)
+    decisions = np.empty((n_features, len(problem.held_out)))
     last_size = np.zeros(n_features)
     while remaining := len(columns) - 1:
         coefficients = fit_lasso(design, is_case, problem.weights, coefficients)
@@ -118,22 +143,32 @@ def _lasso(problem: Problem, is_case: Array) -> Elimination:
         last_size[columns[:-1][sizes > 0]] = sizes[sizes > 0]
         order[remaining - n_leaving : remaining] = columns[leaving[::-1]]
         decisions[remaining - n_leaving : remaining] = coefficients @ design[:, problem.held_out]
-        design, columns, coefficients = (np.delete(part, leaving, axis=0) for part in (design, columns, coefficients))
-    return Elimination(order, decisions, last_size == 0)
+        design = np.delete(design, leaving, axis=0)
+        columns = np.delete(columns, leaving)
+        coefficients = np.delete(coefficients, leaving)
+    return Elimination(order, decisions, is_tied=last_size == 0)
 
 
 def _forest(problem: Problem, is_case: Array, seed: int, coarse: bool) -> Elimination:
-    """Only the trees that split on a dropped feature are grown again."""
+    """Eliminate by a random forest's importances. Only the trees that split on a dropped feature are grown again."""
     rng = np.random.RandomState(seed)
-    train, features = problem.weights > 0, problem.features.astype(np.float32)
+    features = problem.features.astype(np.float32)
     n_features = features.shape[1]
+    train = problem.weights > 0
+    training = features[train].T.copy()
+    testing = features[problem.held_out]
     # Shuffled, so that ties between unused features do not favour a hemisphere or a measure.
     columns = rng.permutation(n_features)
-    importance, is_used = np.zeros((N_TREES, n_features)), np.zeros((N_TREES, n_features), dtype=bool)
+
+    # The forest, a row a tree. `stale` are the trees that have to be grown.
+    importance = np.zeros((N_TREES, n_features))
+    is_used = np.zeros((N_TREES, n_features), dtype=bool)
     votes = np.zeros((N_TREES, len(problem.held_out)))
-    order, decisions = np.empty(n_features, dtype=int), np.full((n_features, len(problem.held_out)), np.nan)
-    stale, is_tied = np.arange(N_TREES), np.zeros(n_features, dtype=bool)
-    training, testing = features[train].T.copy(), features[problem.held_out]
+    stale = np.arange(N_TREES)
+
+    order = np.empty(n_features, dtype=int)
+    decisions = np.full((n_features, len(problem.held_out)), np.nan)
+    is_tied = np.zeros(n_features, dtype=bool)
     while remaining := len(columns):
         if len(stale):
             held_out = np.ascontiguousarray(testing[:, columns])
@@ -141,13 +176,15 @@ def _forest(problem: Problem, is_case: Array, seed: int, coarse: bool) -> Elimin
             is_used[stale] = False
             for index, tree in zip(stale, trees, strict=True):
                 importance[index, columns] = tree.compute_feature_importances()
-                is_used[index, columns[tree.feature[tree.feature >= 0]]] = True
+                split_on = tree.feature[tree.feature >= 0]
+                is_used[index, columns[split_on]] = True
                 votes[index] = tree.predict(held_out).ravel()
         decisions[remaining - 1] = votes.mean(axis=0) - 0.5
         n_leaving = max(1, remaining // 10) if coarse else 1
         leaving = np.argsort(importance.sum(axis=0)[columns], kind="stable")[:n_leaving]
         order[remaining - n_leaving : remaining] = columns[leaving[::-1]]
-        is_tied[columns[leaving]] = ~is_used[:, columns[leaving]].any(axis=0)
-        stale = np.flatnonzero(is_used[:, columns[leaving]].any(axis=1))
+        uses_leaving = is_used[:, columns[leaving]]
+        is_tied[columns[leaving]] = ~uses_leaving.any(axis=0)
+        stale = np.flatnonzero(uses_leaving.any(axis=1))
         columns = np.delete(columns, leaving)
     return Elimination(order, decisions, is_tied)

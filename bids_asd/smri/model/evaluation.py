@@ -55,7 +55,7 @@ class ScopeResult:
     final: SearchResult
 
     def frequency(self, selector: str) -> Array:
-        """(features,): the share of the outer folds in which this selector kept each."""
+        """The share of the outer folds in which this selector kept each feature, as (features,)."""
         return np.mean([fold.selections[selector].selected for fold in self.folds], axis=0)
 
 
@@ -93,7 +93,11 @@ def fit_fold(
 def evaluate(
     people: Observations, cohort: Cohort, folds: list[Array], search: Search, scope: str, workers: Workers
 ) -> tuple[dict[str, ScopeResult], Explanations]:
-    """Cross-validate and fit each scope's model. A person is explained by their site's model, if it has one."""
+    """Cross-validate and fit the model of each scope that --scope asks for, and explain everybody's score.
+
+    `folds` has, for each repetition, everybody's outer fold. A person is explained in the first repetition, by their
+    site's model if it has one.
+    """
     scopes = scopes_of(cohort, scope)
     explainer = np.full(len(cohort), GLOBAL, dtype=object)
     for name, rows in scopes.items():
@@ -103,12 +107,12 @@ def evaluate(
     tasks: dict[tuple[str, int], Callable[[], Any]] = {}
     # The largest go first, so that no worker is left with a long task at the end.
     for name, rows in sorted(scopes.items(), key=lambda item: -len(item[1])):
-        members = people[rows], cohort[rows], search
-        tasks[name, _FINAL] = partial(train_model, *members)
+        arguments = people[rows], cohort[rows], search
+        tasks[name, _FINAL] = partial(train_model, *arguments)
         n_in_first_repetition = len(np.unique(scope_folds[name][0]))
         for index, split in enumerate(all_splits(scope_folds[name])):
             explained = (explainer[rows] == name) & (index < n_in_first_repetition)
-            tasks[name, index] = partial(fit_fold, *members, split, explained)
+            tasks[name, index] = partial(fit_fold, *arguments, split, explained)
     done = workers.run("Nested cross-validation", tasks)
 
     results = {}
@@ -128,9 +132,10 @@ def evaluate(
 
 
 def headline_scores(results: Mapping[str, ScopeResult], n_people: int) -> Array:
-    """The global model's, or without one each person's local model's."""
+    """Everybody's out-of-fold score, as (people,): from the global model, or without one from their site's."""
+    headline = [results[GLOBAL]] if GLOBAL in results else list(results.values())
     scores = np.empty(n_people)
-    for result in [results[GLOBAL]] if GLOBAL in results else results.values():
+    for result in headline:
         scores[result.rows] = result.score
     return scores
 
@@ -138,7 +143,7 @@ def headline_scores(results: Mapping[str, ScopeResult], n_people: int) -> Array:
 def cross_validated_scores(
     people: Observations, search: Search, scope: str, cohort: Cohort, folds: list[Array]
 ) -> Array:
-    """The headline scores alone, for a permutation."""
+    """Compute the `headline_scores` and nothing else, as each permutation needs."""
     scores = np.empty(len(cohort))
     for rows in scopes_of(cohort, "site" if scope == "site" else GLOBAL).values():
         own = [repetition[rows] for repetition in folds]
@@ -148,16 +153,22 @@ def cross_validated_scores(
 
 
 def leave_one_site_out(people: Observations, cohort: Cohort, search: Search, workers: Workers) -> Array | None:
-    """Each site's scores from a default search on the other sites, without its people's relatives."""
+    """Score each site by a default search on the other sites, without its people's relatives.
+
+    The scores are (people,), and 0 at a site that cannot be compared. The result is None if leaving some site out
+    leaves too few to train on.
+    """
     default = replace(search, selectors=SmriSettings.selectors, classifiers=SmriSettings.classifiers)
     held_out = {}
     for site, test in cohort.comparable_sites().items():
         train = np.flatnonzero(~np.isin(cohort.family, cohort.family[test]))
-        if cohort[train][cohort[train].weights() > 0].smallest_stratum() < MIN_PER_CLASS:
+        others = cohort[train]
+        if others[others.weights() > 0].smallest_stratum() < MIN_PER_CLASS:
             return None
         held_out["without", site] = train, test
     tasks = {key: partial(fit_fold, people, cohort, default, split) for key, split in held_out.items()}
     scores = np.zeros(len(cohort))
     for key, fold in workers.run("Leave one site out", tasks).items():
-        scores[held_out[key][1]] = fold.score
+        _, test = held_out[key]
+        scores[test] = fold.score
     return scores

@@ -11,6 +11,8 @@ from bids_asd.smri.freesurfer.anatomy import Feature
 from bids_asd.smri.model.search import BrainModel
 
 MIN_SAMPLES = 2000
+# LIME's default, which is multiplied by the square root of the number of features.
+KERNEL_WIDTH = 0.75
 LIME_COLUMNS = {
     "hemisphere": "lh or rh; n/a for a midline structure",
     "region": "Region or structure",
@@ -27,21 +29,27 @@ class Explanations:
 
 
 def lime_slopes(probability: Callable[[Array], Array], inputs: Array, seed: int) -> Array:
-    """For each row of standardised inputs, the slopes of a ridge fit to the model around it.
+    """How the model's `probability` changes with each feature around each person: the slopes of a local ridge fit.
 
-    Everybody gets the same Gaussian offsets, in opposite pairs, so the regression is solved once.
+    `inputs` are standard scores of shape (people, features), and the slopes have that shape too. Everybody gets the
+    same Gaussian offsets, in opposite pairs, so the regression is solved once.
     """
-    n_features = inputs.shape[1]
-    half = np.random.default_rng(seed).normal(size=(max(MIN_SAMPLES // 2, 2 * n_features), n_features))
+    n_people, n_features = inputs.shape
+    n_pairs = max(MIN_SAMPLES // 2, 2 * n_features)
+    half = np.random.default_rng(seed).normal(size=(n_pairs, n_features))
     offsets = np.vstack([half, -half])
-    closeness = np.exp(-(offsets**2).sum(axis=1) / (2 * 0.75**2 * n_features))
+    closeness = np.exp(-(offsets**2).sum(axis=1) / (2 * KERNEL_WIDTH**2 * n_features))
     weighted = offsets.T * closeness
     projection = np.linalg.solve(weighted @ offsets + np.eye(n_features), weighted)
-    return np.reshape([probability(offsets + row) for row in inputs], (len(inputs), len(offsets))) @ projection.T
+    probabilities = np.reshape([probability(offsets + row) for row in inputs], (n_people, len(offsets)))
+    return probabilities @ projection.T
 
 
 def explain(model: BrainModel, inputs: Array, seed: int) -> Array:
-    """(people, all features): slope times the person's standardised value; NaN for a feature not in the model."""
+    """Each feature's pull on each person's probability: its LIME slope times their standard score.
+
+    `inputs` are from `model.inputs`. The result is (people, all features), with NaN for a feature not in the model.
+    """
     weights = np.full((len(inputs), len(model.standardiser.mean)), np.nan)
     if len(inputs):
         weights[:, model.columns] = lime_slopes(model.probability, inputs, seed) * inputs
@@ -49,6 +57,10 @@ def explain(model: BrainModel, inputs: Array, seed: int) -> Array:
 
 
 def by_region(weights: Array, features: Sequence[Feature]) -> pd.DataFrame:
-    """(regions, people), indexed by hemisphere and region."""
-    regions = pd.MultiIndex.from_tuples([feature[:2] for feature in features], names=["hemisphere", "region"])
+    """Sum LIME `weights` (people, features) within each region, as (regions, people) indexed by hemisphere and region.
+
+    A region with no feature in the model gives NaN.
+    """
+    pairs = [(feature.hemisphere, feature.region) for feature in features]
+    regions = pd.MultiIndex.from_tuples(pairs, names=["hemisphere", "region"])
     return pd.DataFrame(weights.T, regions).groupby(level=[0, 1], sort=False).sum(min_count=1)

@@ -16,11 +16,16 @@ _KNOTS = 64
 
 @dataclass(frozen=True)
 class GrowthCurve:
-    """Ages and volumes to interpolate between, for each sex; under "" when sex is not used."""
+    """The volume of cortex that is expected at each age, for each sex.
+
+    `curves` has, for each sex, rising ages in years and the volumes to interpolate between. Its only key is "" when sex
+    is not used.
+    """
 
     curves: dict[str, tuple[Array, Array]]
 
     def __call__(self, age: Array, sex: Array) -> Array:
+        """The expected volumes, as (people,). A sex that has no curve gets the mean of the curves."""
         by_sex = {name: np.interp(age, *curve) for name, curve in self.curves.items()}
         volume = np.mean(list(by_sex.values()), axis=0)
         for name, values in by_sex.items():
@@ -29,7 +34,11 @@ class GrowthCurve:
 
 
 def fit_growth_curve(volume: Array, age: Array, sex: Array) -> GrowthCurve:
-    """Log volume as a polynomial in log age, cubic at most, with an offset for each sex. Flat beyond the data."""
+    """Fit a curve to people's cortical `volume`, `age` in years and `sex`, each (people,).
+
+    Log volume is a polynomial in log(1 + age), with an offset for each sex. The degree grows with the number of people,
+    up to a cubic. The curve is flat beyond their ages.
+    """
     degree = min(3, 1 + len(age) // (2 * CONTROLS_PER_DEGREE), len(np.unique(age)) - 1)
     sexes = np.unique(sex)
     centre = np.log1p(age).mean()
@@ -43,12 +52,15 @@ def fit_growth_curve(volume: Array, age: Array, sex: Array) -> GrowthCurve:
     prior = np.diag(np.r_[1e-9, np.full(degree, 1e-3), np.ones(len(sexes))])
     coefficients = np.linalg.solve(rows.T @ rows + prior, rows.T @ np.log(volume))
     ages = np.linspace(age.min(), age.max(), _KNOTS)
-    return GrowthCurve(
-        {str(name): (ages, np.exp(design(ages, np.full(_KNOTS, name)) @ coefficients)) for name in sexes}
-    )
+    curves = {}
+    for name in sexes:
+        log_volumes = design(ages, np.full(_KNOTS, name)) @ coefficients
+        curves[str(name)] = (ages, np.exp(log_volumes))
+    return GrowthCurve(curves)
 
 
 def read_growth_curve(path: Path) -> GrowthCurve:
+    """Read the table that --growth-curve names, with the columns `age` (years), `sex` and `volume` (any unit)."""
     table = read_table(path, lambda name: canonical(name) in ("age", "sex", "volume"))
     ages, volumes = (table.numbers(table.require(name)) for name in ("age", "volume"))
     sexes = np.array([sex_of(cell, {}) for cell in table.text(table.require("sex"))], dtype=str)
@@ -64,11 +76,16 @@ def read_growth_curve(path: Path) -> GrowthCurve:
 
 
 def require_coverage(curve: GrowthCurve, path: Path, age: Array | None, sex: Array | None) -> None:
+    """Stop unless the curve read from `path` covers everybody's sex, and their age to within a year.
+
+    `age` and `sex` are (people,), or None if the participants table lacks them. Only age is required.
+    """
     if age is None:
         raise DataError(f"{path} gives volumes by age, but the participants have no ages. Use --age-column.")
     if sex is not None and (absent := set(sex) - set(curve.curves)):
         raise DataError(f"{path} has no rows for sex {listing(sorted(absent))}. Add them, or use the same coding.")
-    youngest, oldest = (max(ages[0] for ages, _ in curve.curves.values()), min(a[-1] for a, _ in curve.curves.values()))
+    youngest = max(ages[0] for ages, _ in curve.curves.values())
+    oldest = min(ages[-1] for ages, _ in curve.curves.values())
     if age.min() < youngest - 1 or age.max() > oldest + 1:
         raise DataError(
             f"{path} covers ages {youngest:g} to {oldest:g}, and the participants are {age.min():g} to "

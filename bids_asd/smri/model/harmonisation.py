@@ -9,26 +9,38 @@ from bids_asd.runtime.arrays import Array
 
 # The mean of fewer people is too noisy to use, and too close to one person's data to share.
 MIN_SITE_SIZE = 3
+# A site's location and scale in standard scores, each (features,).
 SiteEffect = tuple[Array, Array]
 
 
 def site_effect(standardised: Array) -> SiteEffect:
-    """One site's location and scale for each feature, each shrunk towards the site's average by empirical Bayes."""
-    n, n_features = standardised.shape
-    mean, variance = standardised.mean(axis=0), np.maximum(standardised.var(axis=0, ddof=1), 1e-12)
+    """Estimate one site's effect from its people's standard scores, of shape (people, features).
+
+    Each feature's location and scale are shrunk towards the site's average over the features, by empirical Bayes.
+    """
+    n_people, n_features = standardised.shape
+    mean = standardised.mean(axis=0)
+    variance = np.maximum(standardised.var(axis=0, ddof=1), 1e-12)
     if n_features < 2:
         return mean, np.sqrt(variance)
-    centre, spread = mean.mean(), mean.var(ddof=1)
-    typical = variance.mean()
-    shape = 2 + typical**2 / max(variance.var(ddof=1), 1e-12)
-    location, scale = mean, variance
+
+    # The priors, by the method of moments: a normal for the means, and an inverse gamma for the variances.
+    prior_mean = mean.mean()
+    prior_variance = mean.var(ddof=1)
+    typical_variance = variance.mean()
+    prior_shape = 2 + typical_variance**2 / max(variance.var(ddof=1), 1e-12)
+    prior_scale = typical_variance * (prior_shape - 1)
+
+    # Each posterior mean depends on the other, so they are updated in turn.
+    shrunk_variance = variance
     for _ in range(100):
-        location = (spread * n * mean + scale * centre) / (spread * n + scale)
-        squares = (n - 1) * variance + n * (mean - location) ** 2
-        scale, earlier = (squares / 2 + typical * (shape - 1)) / (n / 2 + shape - 1), scale
-        if np.abs(scale / earlier - 1).max() < 1e-5:
+        earlier = shrunk_variance
+        location = (prior_variance * n_people * mean + earlier * prior_mean) / (prior_variance * n_people + earlier)
+        squares = (n_people - 1) * variance + n_people * (mean - location) ** 2
+        shrunk_variance = (squares / 2 + prior_scale) / (n_people / 2 + prior_shape - 1)
+        if np.abs(shrunk_variance / earlier - 1).max() < 1e-5:
             break
-    return location, np.sqrt(scale)
+    return location, np.sqrt(shrunk_variance)
 
 
 @dataclass(frozen=True)
@@ -47,10 +59,12 @@ class Harmonisation:
     def fit(cls, values: Array, site: Array, covariates: Array) -> "Harmonisation":
         """Fit to `values` (people, features), with each person's `site` and `covariates` (people, columns)."""
         names, codes, counts = np.unique(site, return_inverse=True, return_counts=True)
-        site_means = (codes == np.arange(len(names))[:, None]) / counts[:, None]
+        is_at_site = codes == np.arange(len(names))[:, None]
+        site_averaging = is_at_site / counts[:, None]
 
         def within_sites(columns: Array) -> Array:
-            return columns - (site_means @ columns)[codes]
+            site_means = site_averaging @ columns
+            return columns - site_means[codes]
 
         design = within_sites(covariates)
         design[np.abs(design) < 1e-9] = 0
@@ -70,13 +84,16 @@ class Harmonisation:
         return cls(slopes, mean, scale, sites)
 
     def standardise(self, values: Array, covariates: Array) -> Array:
-        """(people, features) as standard scores without the covariates' effects, but still with their sites'."""
+        """Turn `values` (people, features) into standard scores, less the covariates' effects but not the sites'."""
         return (values - covariates @ self.slopes - self.mean) / self.scale
 
     def transform(
         self, values: Array, site: Array, covariates: Array, aligned: Mapping[str, SiteEffect] | None = None
     ) -> Array:
-        """(people, features) harmonised. A site that is neither known nor in `aligned` keeps its effect."""
+        """Remove the covariates' and the sites' effects from `values` (people, features), leaving standard scores.
+
+        `aligned` has the effects of further sites, and overrides the fitted ones. A site in neither keeps its effect.
+        """
         result = self.standardise(values, covariates)
         for name, (location, scale) in {**self.sites, **(aligned or {})}.items():
             rows = site == name

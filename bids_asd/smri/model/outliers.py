@@ -1,5 +1,6 @@
 """Keeps extreme brains and values from spoiling what is fitted for everybody else. Diagnoses play no part."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ LIMIT = 5.0
 RARE = 0.03
 # A brain with this share of its features past the limit is a failed measurement or on another scale.
 EXTREME_SHARE = 0.2
+# The largest share of the people who are not learned from.
 MOST_SET_ASIDE = 0.1
 MIN_SITE_SIZE = 5
 # Covariates are often skewed, so their fences lie this many interquartile ranges beyond the quartiles.
@@ -21,18 +23,23 @@ _MAD_TO_SD = 1.4826
 
 
 def _centre_and_reach(values: Array, site: Array) -> tuple[Array, Array]:
-    """For each cell of (people, features): the median at the person's site, and how far from it a usual value lies."""
+    """For each cell of (people, features): the median at the person's site, and how far from it a usual value lies.
+
+    People at a small site are judged by everybody's median and spread.
+    """
     centre = np.tile(np.median(values, axis=0), (len(values), 1))
-    sites = [rows for name in np.unique(site) if len(rows := np.flatnonzero(site == name)) >= MIN_SITE_SIZE]
-    for rows in sites:
+    site_rows = [np.flatnonzero(site == name) for name in np.unique(site)]
+    large_sites = [rows for rows in site_rows if len(rows) >= MIN_SITE_SIZE]
+    for rows in large_sites:
         centre[rows] = np.median(values[rows], axis=0)
     distance = np.abs(values - centre)
     spread = np.tile(np.median(distance, axis=0), (len(values), 1))
     # A site may vary more than the rest. That it varies less is, with few people, often chance.
-    for rows in sites:
+    for rows in large_sites:
         spread[rows] = np.maximum(spread[rows], np.median(distance[rows], axis=0))
     allowance_for_few_people = 1 + 10 / len(values)
-    return centre, np.where(spread > 0, LIMIT * allowance_for_few_people * _MAD_TO_SD * spread, np.inf)
+    reach = np.where(spread > 0, LIMIT * allowance_for_few_people * _MAD_TO_SD * spread, np.inf)
+    return centre, reach
 
 
 def _is_past_fence(covariate: Array) -> Array:
@@ -47,17 +54,23 @@ def tame(people: Observations) -> tuple[Observations, Array]:
     A rare extreme value becomes its site's median, since even at the limit it would tilt a fit. Commoner ones are
     pulled in to the limit. Only training people come here: whoever is scored keeps their own values.
     """
+    # The volume of the whole cortex is tamed too, as a last column.
     values = np.column_stack([people.values, np.nan_to_num(people.cortex_volume)])
     centre, reach = _centre_and_reach(values, people.site)
     is_extreme = np.abs(values - centre) > reach
     is_rare = is_extreme.sum(axis=0) <= max(1, RARE * len(values))
     tamed = np.where(is_extreme & is_rare, centre, np.clip(values, centre - reach, centre + reach))
+    is_usual = _usual_people(is_extreme[:, :-1], people.covariates.values())
+    return replace(people, values=tamed[:, :-1].copy(), cortex_volume=tamed[:, -1].copy()), is_usual
 
-    share = is_extreme[:, :-1].mean(axis=1)
-    for covariate in people.covariates.values():
+
+def _usual_people(is_extreme: Array, covariates: Iterable[Array]) -> Array:
+    """A mask that leaves out the people with many extreme values in (people, features), or an extreme covariate."""
+    share = is_extreme.mean(axis=1)
+    for covariate in covariates:
         if covariate.dtype.kind == "f":
             share[_is_past_fence(covariate)] = 1
     worst = np.argsort(-share, kind="stable")[: int(MOST_SET_ASIDE * len(share))]
     is_usual = np.ones(len(share), dtype=bool)
     is_usual[worst] = share[worst] < EXTREME_SHARE
-    return replace(people, values=tamed[:, :-1].copy(), cortex_volume=tamed[:, -1].copy()), is_usual
+    return is_usual

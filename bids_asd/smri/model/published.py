@@ -20,18 +20,24 @@ MIN_BALANCE = 0.6
 
 
 def balanced_rows(cohort: Cohort) -> Array:
-    """The people at sites whose smaller class is at least 0.6 of the larger; everybody if there is no such site."""
-    kept = [
-        rows
-        for rows in cohort.by_site().values()
-        if cohort[rows].smallest_stratum() >= MIN_BALANCE * (len(rows) - cohort[rows].smallest_stratum())
-    ]
+    """The rows that the paper would analyse: those at sites whose smaller group is at least 0.6 of the larger.
+
+    Everybody is kept if that would leave under two people in a group.
+    """
+    kept = []
+    for site_rows in cohort.by_site().values():
+        n_smaller = cohort[site_rows].smallest_stratum()
+        n_larger = len(site_rows) - n_smaller
+        if n_smaller >= MIN_BALANCE * n_larger:
+            kept.append(site_rows)
     rows = np.sort(np.concatenate(kept)) if kept else np.arange(0)
     return rows if cohort[rows].smallest_stratum() >= 2 else np.arange(len(cohort))
 
 
 def _best_score(people: Observations, cohort: Cohort, search: Search, selector: str) -> PublishedScore:
-    is_case, seed = cohort.truth, search.seed % 2**31
+    """Adjust and select on everybody, then take the best five-fold score of any classifier and grid point."""
+    is_case = cohort.truth
+    seed = search.seed % 2**31
 
     def folds(most: int) -> StratifiedKFold:
         return StratifiedKFold(min(most, cohort.smallest_stratum()), shuffle=True, random_state=seed)
@@ -39,27 +45,41 @@ def _best_score(people: Observations, cohort: Cohort, search: Search, selector: 
     adjustment = Adjustment.fit(people, ~is_case, search.exponents, search.growth_curve, harmonise=False)
     scaled = adjustment.transform(people)
     if selector != NO_SELECTION:
-        scaled = scaled[:, RFECV(selector, cv=folds(10), random_state=seed).fit(scaled, is_case).support_]
-    z, best = Standardiser.of(scaled)(scaled), {}
+        rfecv = RFECV(selector, cv=folds(10), random_state=seed).fit(scaled, is_case)
+        scaled = scaled[:, rfecv.support_]
+    standardiser = Standardiser.of(scaled)
+    inputs = standardiser(scaled)
+
+    best = {}
     for name in search.classifiers:
         scores = []
-        for train, test in folds(5).split(z, is_case):
-            predictors = fit_classifier(name, z[train], is_case[train], cohort[train].pooled().weights(), seed)
-            scores.append(balanced_accuracy(is_case[test], np.array([fit(z[test]) > 0 for fit in predictors])))
+        for train, test in folds(5).split(inputs, is_case):
+            weights = cohort[train].pooled().weights()
+            predictors = fit_classifier(name, inputs[train], is_case[train], weights, seed)
+            predicted = np.array([predictor(inputs[test]) > 0 for predictor in predictors])
+            scores.append(balanced_accuracy(is_case[test], predicted))
         best[name] = float(np.mean(scores, axis=0).max())
     winner = max(best, key=best.__getitem__)
-    return PublishedScore(balanced_accuracy=best[winner], selector=selector, classifier=winner, n_features=z.shape[1])
+    return PublishedScore(
+        balanced_accuracy=best[winner], selector=selector, classifier=winner, n_features=inputs.shape[1]
+    )
 
 
 def as_published(people: Observations, true: Cohort, shuffled: Cohort, search: Search, workers: Workers) -> Published:
+    """Score the global and the local models by the paper's order of steps, for --as-published.
+
+    It is done with the `true` diagnoses and with `shuffled` ones, which show what that order gives when there is
+    nothing to find.
+    """
     kept = balanced_rows(true)
     scopes = {GLOBAL: kept} | {site: kept[rows] for site, rows in local_sites(true[kept]).items()}
-    tasks = {
-        ("published", labels, scope, selector): partial(_best_score, people[rows], cohort[rows], search, selector)
-        for scope, rows in scopes.items()
-        for selector in (*search.selectors, *([NO_SELECTION] if scope == GLOBAL else []))
-        for labels, cohort in (("true", true), ("shuffled", shuffled))
-    }
+    tasks = {}
+    for scope, rows in scopes.items():
+        selectors = (*search.selectors, NO_SELECTION) if scope == GLOBAL else search.selectors
+        for selector in selectors:
+            for labels, cohort in (("true", true), ("shuffled", shuffled)):
+                task = partial(_best_score, people[rows], cohort[rows], search, selector)
+                tasks["published", labels, scope, selector] = task
     done = workers.run("As published", tasks)
 
     def table(labels: str) -> PublishedTable:

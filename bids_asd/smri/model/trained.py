@@ -72,6 +72,7 @@ class SmriModel:
         return np.array([spelling.get(site.casefold(), site) for site in sites_of(people)], str)
 
     def _require_same_coding(self, people: pd.DataFrame) -> None:
+        """Stop if a column has numbers where training had categories, or the reverse, or if sex is coded otherwise."""
         design = next(iter(self.models.values())).adjustment.design
         for column in self.columns:
             is_number = people[column].dtype.kind == "f"
