@@ -51,7 +51,7 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
 
     def measure(self) -> Problems:
         if self.model:
-            # Now, and not after hours of recon-all.
+            # Checked first, and not after hours of recon-all.
             self.model.require_columns(read_participants(self.settings, self.covariates))
         if self.settings.features_table:
             return Problems()
@@ -110,7 +110,9 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
 
     def _growth_curve(self) -> GrowthCurve | None:
         """The user's own curve. A saved model keeps the one that it was trained with."""
-        return read_growth_curve(self.settings.growth_curve) if self.settings.growth_curve and not self.model else None
+        if self.model or not self.settings.growth_curve:
+            return None
+        return read_growth_curve(self.settings.growth_curve)
 
 
 def _at_small_sites(people: pd.DataFrame, target: Target) -> dict[str, Exclusion]:

@@ -15,7 +15,7 @@ from bids_asd.smri.features.matrix import matrix_of
 from bids_asd.smri.features.plausibility import find_impossible
 from bids_asd.smri.freesurfer.images import Images
 from bids_asd.smri.freesurfer.names import Scan
-from bids_asd.smri.freesurfer.reconstructions import LOCKS, Reconstructions, own_subjects_dir
+from bids_asd.smri.freesurfer.reconstructions import LOCKS, Folder, Reconstructions, own_subjects_dir
 from bids_asd.smri.report.participant import brain_pages
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.storage.analysis import Outputs
@@ -26,68 +26,101 @@ def measure_scans(settings: SmriSettings, dataset: Dataset, workers: Workers) ->
     """Reconstruct and measure each selected scan, and write each person's report. Returns the scans' failures."""
     problems = Problems()
     finished = _reconstruct(settings, dataset, problems)
-    _extract(settings, finished, problems, workers)
+    measured = _extract(settings, finished, problems, workers)
+    _write_reports(settings, measured, workers)
     return problems
 
 
 def find_images(dataset: Dataset, labels: list[str]) -> dict[Scan, list[Path]]:
+    """The selected T1w images of these people, by scan. Of a complex image, only the magnitude is taken."""
     images = defaultdict(list)
     for path in dataset.find(labels, ["T1w"], [".nii", ".nii.gz"], ["t1w"]):
         entities = entities_of(path)
         if entities.get("part", "mag") == "mag":
-            images[Scan(path.relative_to(dataset.root).parts[0][4:], entities.get("ses"))].append(path)
+            label = path.relative_to(dataset.root).parts[0].removeprefix("sub-")
+            images[Scan(label, entities.get("ses"))].append(path)
     return images
 
 
 def _reconstruct(settings: SmriSettings, dataset: Dataset, problems: Problems) -> dict[Scan, Path]:
     """The finished reconstruction of each selected scan, running recon-all where there is none."""
     reconstructions = Reconstructions(settings, dataset)
-    labels = select_labels(settings, reconstructions.labels)
+    finished = {}
+    waiting = {}
+    for scan, (folders, images) in _select_scans(settings, dataset, reconstructions, problems).items():
+        with problems.collect():
+            try:
+                finished[scan] = reconstructions.finished(folders, images)
+            except MissingInputError:
+                if not images:
+                    raise
+                _require_idle([folder.path for folder in folders])
+                waiting[scan] = images
+    if waiting:
+        finished |= _run_recon_all(settings, waiting, problems)
+    return finished
+
+
+def _select_scans(
+    settings: SmriSettings, dataset: Dataset, reconstructions: Reconstructions, problems: Problems
+) -> dict[Scan, tuple[list[Folder], list[Path]]]:
+    """Each scan that the command asks for, with its reconstruction folders and its T1w images. Either may be empty."""
+    selected = select_labels(settings, reconstructions.labels)
+    if not selected:
+        raise MissingInputError(f"{settings.bids_dir} has no sub-* folders. Give the root of a BIDS dataset.")
     with_folder = set(dataset.subjects)
-    misnamed = {label: problem for label in labels if label in with_folder and (problem := label_problem(label))}
-    problems.errors += map(DataError, misnamed.values())
-    labels = [label for label in labels if label not in misnamed]
+    labels = []
+    for label in selected:
+        if label in with_folder and (problem := label_problem(label)):
+            problems.errors.append(DataError(problem))
+        else:
+            labels.append(label)
+
     found = {scan: folders for label in labels for scan, folders in reconstructions.of(label).items()}
     found = {scan: folders for scan, folders in found.items() if dataset.has_session(scan.session)}
     images = find_images(dataset, [label for label in labels if label in with_folder])
     # One reconstruction that was supplied for a whole person stands for all of their sessions.
-    scans = [*found, *(scan for scan in images if scan not in found and Scan(scan.label, None) not in found)]
+    unreconstructed = [scan for scan in images if scan not in found and Scan(scan.label, None) not in found]
+    scans = [*found, *unreconstructed]
     if settings.bids_filter_file:
         scans = [scan for scan in scans if scan in images or scan.session is None]
-    if lacking := sorted(set(labels) - {scan.label for scan in scans}):
-        message = f"No T1w image or reconstruction was found for {listing(map(participant_id, lacking))}."
-        if not scans or settings.participant_label:
-            filtered = settings.session_label or settings.bids_filter_file
-            kind = NothingSelectedError if filtered else MissingInputError
-            problems.errors.append(kind(f"{message} Check the dataset, the filters and --fs-subjects-dir."))
-        else:
-            log.warning(message)
-    elif not labels and not misnamed:
-        raise MissingInputError(f"{settings.bids_dir} has no sub-* folders. Give the root of a BIDS dataset.")
+    _report_people_without_scans(settings, labels, scans, problems)
+    return {scan: (found.get(scan, []), images.get(scan, [])) for scan in scans}
 
-    finished, waiting = {}, {}
-    for scan in scans:
-        with problems.collect():
-            try:
-                finished[scan] = reconstructions.finished(found.get(scan, []), images.get(scan))
-            except MissingInputError:
-                if scan not in images:
-                    raise
-                _require_idle([folder.path for folder in found.get(scan, [])])
-                waiting[scan] = images[scan]
-    if waiting:
-        from bids_asd.smri.freesurfer.recon_all import run_recon_all
 
-        for error in problems.errors:
-            log.warning("%s", error)
-        with problems.collect():
-            failures = run_recon_all(settings, waiting)
-            problems.errors += failures.values()
-            finished |= {scan: own_subjects_dir(settings) / scan.stem for scan in waiting if scan not in failures}
+def _report_people_without_scans(
+    settings: SmriSettings, labels: list[str], scans: list[Scan], problems: Problems
+) -> None:
+    """Warn of those of `labels` who have no scan. It is an error if they were asked for by name, or nobody has one."""
+    lacking = sorted(set(labels) - {scan.label for scan in scans})
+    if not lacking:
+        return
+    message = f"No T1w image or reconstruction was found for {listing(map(participant_id, lacking))}."
+    if scans and not settings.participant_label:
+        log.warning(message)
+        return
+    is_filtered = settings.session_label or settings.bids_filter_file
+    kind = NothingSelectedError if is_filtered else MissingInputError
+    problems.errors.append(kind(f"{message} Check the dataset, the filters and --fs-subjects-dir."))
+
+
+def _run_recon_all(settings: SmriSettings, images: dict[Scan, list[Path]], problems: Problems) -> dict[Scan, Path]:
+    """Reconstruct these scans, and return the folders of those that succeeded."""
+    from bids_asd.smri.freesurfer.recon_all import run_recon_all
+
+    # The user should not have to wait hours to hear of these.
+    for error in problems.errors:
+        log.warning("%s", error)
+    finished: dict[Scan, Path] = {}
+    with problems.collect():
+        failures = run_recon_all(settings, images)
+        problems.errors += failures.values()
+        finished |= {scan: own_subjects_dir(settings) / scan.stem for scan in images if scan not in failures}
     return finished
 
 
 def _require_idle(folders: list[Path]) -> None:
+    """Stop if another job is at work in one of these reconstructions."""
     for folder in folders:
         if any((folder / "scripts" / lock).exists() for lock in LOCKS):
             from bids_asd.smri.freesurfer.recon_all import is_running
@@ -99,18 +132,27 @@ def _require_idle(folders: list[Path]) -> None:
                 )
 
 
-def _extract(settings: SmriSettings, scans: dict[Scan, Path], problems: Problems, workers: Workers) -> None:
-    outputs, images = Outputs(settings.output_dir, ""), Images(settings.bids_dir)
+def _extract(
+    settings: SmriSettings, folders: dict[Scan, Path], problems: Problems, workers: Workers
+) -> dict[Scan, Morphometry]:
+    """Measure each scan's reconstruction, in order of name. A failure or an impossible value joins the `problems`."""
+    images = Images(settings.bids_dir)
     tasks = {
-        scan: partial(extract, settings.output_dir, scan, scans[scan], settings.parcellation, images)
-        for scan in sorted(scans, key=lambda scan: scan.stem)
+        scan: partial(extract, settings.output_dir, scan, folders[scan], settings.parcellation, images)
+        for scan in sorted(folders, key=lambda scan: scan.stem)
     }
     measured, failures = workers.attempt("Measuring", tasks)
     problems.errors += failures.values()
     for scan, brain in measured.items():
         alone = matrix_of({scan.stem: brain}, None, subcortical=False)
         for reason in find_impossible(alone.values.to_numpy(), alone.features).values():
-            problems.errors.append(DataError(f"{scans[scan]}: {reason}. Inspect the reconstruction."))
+            problems.errors.append(DataError(f"{folders[scan]}: {reason}. Inspect the reconstruction."))
+    return measured
+
+
+def _write_reports(settings: SmriSettings, measured: dict[Scan, Morphometry], workers: Workers) -> None:
+    """Write each person's report on the first of their `measured` scans, unless it is up to date."""
+    outputs = Outputs(settings.output_dir, "")
     first = {participant_id(scan.label): brain for scan, brain in reversed(measured.items())}
     pages = {
         person: partial(_write_page, outputs.report(person), person, brain)
@@ -121,4 +163,5 @@ def _extract(settings: SmriSettings, scans: dict[Scan, Path], problems: Problems
 
 
 def _write_page(path: Path, person: str, brain: Morphometry) -> None:
-    brain_pages(matrix_of({person: brain}, None, subcortical=False))[person].write(path)
+    matrix = matrix_of({person: brain}, None, subcortical=False)
+    brain_pages(matrix)[person].write(path)

@@ -54,7 +54,8 @@ class SmriTraining(Training[SmriModel]):
     ) -> None:
         self._settings = settings
         self._study = study
-        matrix, cohort = study.data, study.cohort
+        matrix = study.data
+        cohort = study.cohort
         log.info("Analysing %d people and %d features", len(cohort), len(matrix.features))
         people = Observations.of(matrix, study.people, matrix.features)
         exponents = growth_exponents(matrix.features)
@@ -77,7 +78,8 @@ class SmriTraining(Training[SmriModel]):
         self.cross_validate = partial(cross_validated_scores, people, search, settings.scope)
 
     def summarise(self, shared: Summary) -> SmriSummary:
-        matrix, cohort = self._study.data, self._study.cohort
+        matrix = self._study.data
+        cohort = self._study.cohort
         by_site = {site: result for site, result in self._scopes.items() if site != GLOBAL}
         if len(shared.sites) == 1 and self._settings.scope == "both":
             # An only site's local model is the global one.
@@ -106,6 +108,7 @@ class SmriTraining(Training[SmriModel]):
 def _as_published(
     settings: SmriSettings, people: Observations, cohort: Cohort, search: Search, trainers: Workers
 ) -> Published | None:
+    """The scores by the paper's order of steps, if --as-published asks for them."""
     if not settings.as_published:
         return None
     # This imports scikit-learn, which takes a second that no default run needs.
@@ -120,7 +123,8 @@ def _accuracy(cohort: Cohort, scores: Array) -> Accuracy:
 
 def _choices(cohort: Cohort, result: ScopeResult) -> dict[str, Any]:
     """The summary's fields that say what one scope's search tried, and what it chose."""
-    members, model = cohort[result.rows], result.final.model
+    members = cohort[result.rows]
+    model = result.final.model
     return {
         "chosen": {"selector": model.selector, "classifier": model.classifier, **model.grid_point},
         "chosen_in_folds": dict(Counter(" + ".join(fold.chosen) for fold in result.folds)),
@@ -137,6 +141,7 @@ def _local_model(cohort: Cohort, result: ScopeResult) -> LocalModel:
 
 
 def _unseen_sites(cohort: Cohort, scores: Array | None) -> UnseenSites | None:
+    """The summary's figures for the `scores` from `leave_one_site_out`, if there are any."""
     if scores is None:
         return None
     return UnseenSites(

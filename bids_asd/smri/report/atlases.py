@@ -39,7 +39,8 @@ def local_sections(results: Results, scopes: Mapping[str, ScopeResult], atlases:
     if not local:
         return [Section("Local models", [note])] if small else []
     header = ["Site", "Cases", "Controls", "Local AUC (95% interval)", "Balanced accuracy", "Global model's AUC"]
-    rows, maps = [], []
+    rows = []
+    maps = []
     for number, (site, one) in enumerate(local.items(), 1):
         area = interval(one.auc, one.auc_ci)
         global_area = sites[site].auc if GLOBAL in scopes else None
@@ -53,6 +54,7 @@ def local_sections(results: Results, scopes: Mapping[str, ScopeResult], atlases:
 def _atlas_map(
     results: Results, atlas: pd.DataFrame, number: int, scope: str, selector: str, note: str = ""
 ) -> CortexMap:
+    """Draw one scope's atlas for one selector, and save it as a figure with `number` in its name."""
     own = atlas[(atlas["scope"] == scope) & (atlas["selector"] == selector)]
     caption = f"{scope}, {selector}: {counted(own['selected'].sum(), 'feature')} kept{note}."
     shades = own.groupby(["hemisphere", "region"])["frequency"].max().mul(100).to_dict()
@@ -75,6 +77,7 @@ def _leading_features(atlas: pd.DataFrame) -> Table:
 
 
 def _pairings(results: Results, selections: Mapping[str, Selection]) -> Section:
+    """The section with each selector's RFECV curve, and the AUC of every selector with every classifier."""
     summary = results.summary
     assert summary.candidates and summary.chosen_in_folds
     curves = charts.elimination_curves({name: (one.curve, one.n_selected) for name, one in selections.items()})

@@ -69,12 +69,12 @@ def training_methods(settings: SmriSettings, model: SmriModel, summary: SmriSumm
 
 
 def _growth(settings: SmriSettings, model: SmriModel) -> str:
+    """The sentence on the growth curve."""
     if not next(iter(model.models.values())).adjustment.growth:
         return "No growth curve was applied, since the data lack volumes, or both age and sex."
     if settings.growth_curve:
         origin = f"read from {settings.growth_curve.name}"
     else:
-        origin = (
-            f"fitted to the training controls by {joined(name for name in ('age', 'sex') if name in model.columns)}"
-        )
+        covariates = joined(name for name in ("age", "sex") if name in model.columns)
+        origin = f"fitted to the training controls by {covariates}"
     return f"Volumes were divided by a growth curve of cortical volume, {origin}, and areas by its 2/3 power."

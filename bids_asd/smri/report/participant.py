@@ -51,7 +51,8 @@ class BrainPage:
             if np.isnan(values).all():
                 continue
             regional = "Total" if measure in ("area", "volume") else "Mean"
-            caption = f"{'Median vertex' if self.has_bounds else regional} {measure} of each region."
+            statistic = "Median vertex" if self.has_bounds else regional
+            caption = f"{statistic} {measure} of each region."
             by_region = dict(zip(regions, values.tolist(), strict=True))
             maps.append(CortexMap(by_region, np.nanmin(values), np.nanmax(values), caption, UNITS[measure]))
         return Section("Measures", ["Unadjusted, and drawn on a standard brain. Grey has no value.", *maps])
