@@ -15,14 +15,20 @@ DETECTION_PIXELS = 480 * 270
 
 
 def detection_image(picture: Array, pixel_aspect: float = 1.0) -> Array:
-    """The picture in the proportions in which it was shown, which the grid does not keep."""
+    """Resize a picture for the detectors, in the proportions in which it was shown, which the grid does not keep.
+
+    `pixel_aspect` is a stored pixel's width over its height.
+    """
     height, width = picture.shape[0], picture.shape[1] * pixel_aspect
     scale = (DETECTION_PIXELS / (height * width)) ** 0.5
     return shrink(picture, max(32, round(width * scale)), max(32, round(height * scale)))
 
 
 class Detectors(threading.local):
-    """Each thread gets its own networks."""
+    """Finds faces and people in BGR images. Each thread gets its own networks.
+
+    `weights` has a file under "face", "people", both or neither. A detector that has none finds nothing.
+    """
 
     def __init__(self, weights: Mapping[str, Path]) -> None:
         self._face = self._people = None
@@ -32,11 +38,16 @@ class Detectors(threading.local):
             self._people = cv2.dnn.readNet(str(weights["people"]))
 
     def faces(self, image: Array) -> Array:
-        """A row a face, as fractions of the image: left, top, width, height, then x and y of each eye."""
+        """Find the faces in an image, as (faces, 8).
+
+        A row has the left, top, width and height, then the x and y of each eye, all as fractions of the image.
+        """
         if self._face is not None:
-            self._face.setInputSize(image.shape[1::-1])
-            if (found := self._face.detect(image)[1]) is not None:
-                return found[:, :8] / np.tile(image.shape[1::-1], 4)
+            size = image.shape[1::-1]
+            self._face.setInputSize(size)
+            _, found = self._face.detect(image)
+            if found is not None:
+                return found[:, :8] / np.tile(size, 4)
         return np.empty((0, 8))
 
     def people(self, image: Array) -> Array:

@@ -13,38 +13,41 @@ from bids_asd.runtime.arrays import Array
 
 LAYOUT_FEATURES = ("scene_centre", "biological", "geometric")
 FACE_FEATURES = ("face", "face_soft", "eyes")
+# A map is stored on the grid, or at the grid's size halved once or twice. Sizes are (rows, columns).
 HALF, QUARTER = (100, 175), (50, 88)
 SIZES = (GRID, HALF, QUARTER)
 _BANDS = [[f"pyramid_s{scale}_o{o}" for o in range(N_ORIENTATIONS)] for scale in range(N_SCALES)]
 _HALVINGS = dict.fromkeys([*_BANDS[0], "red", "green", "blue"], 0) | dict.fromkeys([*_BANDS[1], "face", "eyes"], 1)
+# For each feature: which of the sizes it has, and where it starts in a packed row.
 _LEVELS = np.array([_HALVINGS.get(name, 2) for name in PIXEL_FEATURES])
 _OFFSETS = np.cumsum([0, *(np.prod(SIZES[level]) for level in _LEVELS)])
 PACKED_BYTES = int(_OFFSETS[-1])
 # Grid pixels a second that count as full motion.
 FASTEST = 200.0
+# The centres of a quarter-size map's pixels, as fractions of its height and width.
 _Y, _X = ((axis + 0.5).astype(np.float32) / n for axis, n in zip(np.indices(QUARTER), QUARTER, strict=True))
 
 
 def pack(maps: Mapping[str, Array]) -> Array:
-    """All the maps as one row of bytes. One that is absent is zero."""
+    """Join the feature `maps`, by name, into one row of bytes in which 255 stands for 1. An absent map is zero."""
     packed = np.zeros(PACKED_BYTES, dtype=np.uint8)
     for index, name in enumerate(PIXEL_FEATURES):
         if name in maps:
-            packed[_OFFSETS[index] : _OFFSETS[index + 1]] = cv2.convertScaleAbs(
-                np.maximum(maps[name], 0), alpha=255
-            ).ravel()
+            as_bytes = cv2.convertScaleAbs(np.maximum(maps[name], 0), alpha=255)
+            packed[_OFFSETS[index] : _OFFSETS[index + 1]] = as_bytes.ravel()
     return packed
 
 
 def positions(row: Array, col: Array) -> Array:
-    """(pixels, features): where in a packed row the features of these grid pixels are."""
+    """Where the features of these grid pixels are in a packed row, as (pixels, features) indices for `take`."""
     row, col = row.astype(np.intp), col.astype(np.intp)
     within = np.column_stack([(row >> level) * size[1] + (col >> level) for level, size in enumerate(SIZES)])
     return within[:, _LEVELS] + _OFFSETS[:-1]
 
 
 def _resize(image: Array, size: tuple[int, int]) -> Array:
-    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if len(image) > size[0] else cv2.INTER_LINEAR)
+    interpolation = cv2.INTER_AREA if len(image) > size[0] else cv2.INTER_LINEAR
+    return cv2.resize(image, size[::-1], interpolation=interpolation)
 
 
 def _conspicuity(channels: Array) -> Array:
@@ -52,39 +55,46 @@ def _conspicuity(channels: Array) -> Array:
 
     A channel with one strong peak counts for more than one that is active everywhere.
     """
-    blurred, level = [channels], channels
+    blurred = [channels]
+    level = channels
     for _ in range(4):
         level = cv2.pyrDown(level)
         blurred.append(_resize(level, QUARTER))
-    contrast = reduce(cv2.add, map(cv2.absdiff, blurred[:3], blurred[2:]))
+    centres, surrounds = blurred[:3], blurred[2:]
+    contrast = reduce(cv2.add, map(cv2.absdiff, centres, surrounds))
     planes = cv2.split(contrast)
-    return np.sqrt(sum(plane * (1 - plane.mean() / (plane.max() + 1e-6)) ** 2 for plane in planes) / (2 * len(planes)))
+    weighted = (plane * (1 - plane.mean() / (plane.max() + 1e-6)) ** 2 for plane in planes)
+    return np.sqrt(sum(weighted) / (2 * len(planes)))
 
 
 def _skin(blue: Array, green: Array, red: Array) -> Array:
     """Closeness to the chromaticity of skin, which varies little with its tone."""
     total = red + green + blue + 1e-6
-    r, g = (red / total - 0.435) / 0.055, (green / total - 0.315) / 0.025
-    return np.exp(-(r * r + g * g) / 2) * (total > 0.2)
+    red_z = (red / total - 0.435) / 0.055
+    green_z = (green / total - 0.315) / 0.025
+    return np.exp(-(red_z * red_z + green_z * green_z) / 2) * (total > 0.2)
 
 
-def _horizon(lab: Array) -> Array:
+def _horizon(picture: Array) -> Array:
     """Closeness to the row that best splits the picture into an upper and a lower colour."""
-    rows = cv2.reduce(lab, 1, cv2.REDUCE_AVG)[:, 0]
-    above, n = np.cumsum(rows - rows.mean(axis=0), axis=0)[:-1], len(rows)
-    split = np.arange(1, n)
-    separation = (above**2).sum(axis=1) / (split * (n - split))
-    height = split[separation.argmax()] / n if separation.max() > 1e-8 else 0.5
+    row_colours = cv2.reduce(picture, 1, cv2.REDUCE_AVG)[:, 0]
+    n_rows = len(row_colours)
+    above = np.cumsum(row_colours - row_colours.mean(axis=0), axis=0)[:-1]
+    split = np.arange(1, n_rows)
+    separation = (above**2).sum(axis=1) / (split * (n_rows - split))
+    height = split[separation.argmax()] / n_rows if separation.max() > 1e-8 else 0.5
     return np.exp(-(((_Y - np.float32(height)) / 0.15) ** 2) / 2)
 
 
 def appearance(frame: Array) -> dict[str, Array]:
-    """The features that one BGR frame on the grid gives by itself, apart from its colours."""
-    *scales, residual = steerable_pyramid(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(np.float32) / 255)
+    """The pyramid, contrast, skin and horizon maps of one BGR frame on the grid, by feature name."""
+    grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(np.float32) / 255
+    *scales, residual = steerable_pyramid(grey)
     maps = {"pyramid_lowpass": _resize(residual[0], QUARTER)}
     energy = np.zeros((*QUARTER, N_ORIENTATIONS), dtype=np.float32)
     for scale, (names, bands) in enumerate(zip(_BANDS, scales, strict=True)):
-        for orientation, (name, band) in enumerate(zip(names, np.abs(bands, out=bands), strict=True)):
+        np.abs(bands, out=bands)
+        for orientation, (name, band) in enumerate(zip(names, bands, strict=True)):
             # The root spends the 256 stored levels on the weak responses, which are most of them.
             maps[name] = cv2.sqrt(2 * (band if scale < 3 else _resize(band, QUARTER)))
             if scale:
@@ -103,8 +113,17 @@ def appearance(frame: Array) -> dict[str, Array]:
     }
 
 
+def _pixel_range(start: float, length: float, n_pixels: int) -> slice:
+    """The pixels along one axis that a box covers, from its `start` and `length` as fractions."""
+    first, stop = np.round(np.clip([start, start + length], 0, 1) * n_pixels).astype(int)
+    return slice(first, stop)
+
+
 def face_maps(faces: Array) -> dict[str, Array]:
-    """The boxes, a Gaussian over each, and one over each eye."""
+    """The maps of the faces in one frame: their boxes, a Gaussian over each face, and one over each eye.
+
+    `faces` is (faces, 8), as `Detectors.faces` gives it.
+    """
     maps = {
         "face": np.zeros(HALF, np.float32),
         "eyes": np.zeros(HALF, np.float32),
@@ -117,11 +136,7 @@ def face_maps(faces: Array) -> dict[str, Array]:
         np.maximum(maps[name], blob, out=maps[name])
 
     for left, top, width, height, *eyes in faces:
-        rows, cols = (
-            np.round(np.clip([a, a + b], 0, 1) * n).astype(int)
-            for a, b, n in ((top, height, HALF[0]), (left, width, HALF[1]))
-        )
-        maps["face"][slice(*rows), slice(*cols)] = 1
+        maps["face"][_pixel_range(top, height, HALF[0]), _pixel_range(left, width, HALF[1])] = 1
         add_blob("face_soft", left + width / 2, top + height / 2, 0.01 + width / 2, 0.02 + height / 2)
         for x, y in (eyes[:2], eyes[2:]):
             add_blob("eyes", x, y, 0.005 + width / 5, 0.01 + height / 7)
@@ -129,25 +144,39 @@ def face_maps(faces: Array) -> dict[str, Array]:
 
 
 def layout_maps(boxes: Array | None) -> dict[str, Array]:
+    """The maps that depend on place alone: the distance to the centre, and the layout features if there are `boxes`.
+
+    `boxes` is one scene's (2, 4) from `Scenes.boxes`. Distances are in halves of the grid's diagonal.
+    """
+
     def distance(x: float, y: float) -> Array:
         return np.hypot((_X - x) * GRID[1], (_Y - y) * GRID[0]) / (np.hypot(*GRID) / 2)
 
     maps = {"frame_centre": distance(0.5, 0.5)}
     if boxes is not None:
-        maps["scene_centre"] = np.minimum(*(distance(*(box[:2] + box[2:] / 2)) for box in boxes))
+        biological_centre, geometric_centre = boxes[:, :2] + boxes[:, 2:] / 2
+        maps["scene_centre"] = np.minimum(distance(*biological_centre), distance(*geometric_centre))
         for name, (left, top, width, height) in zip(("biological", "geometric"), boxes, strict=True):
             maps[name] = ((left <= _X) & (left + width > _X) & (top <= _Y) & (top + height > _Y)).astype(np.float32)
     return maps
 
 
 def _mean(maps: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-    return {name: sum((one[name] for one in maps[1:]), maps[0][name]) / len(maps) for name in maps[0]} if maps else {}
+    """Each feature's mean map over several frames."""
+    if not maps:
+        return {}
+    first, *others = maps
+    return {name: sum((other[name] for other in others), first[name]) / len(maps) for name in first}
 
 
 def group_features(
     frames: Sequence[Array], speeds: Sequence[Array], detections: Sequence[tuple[Array, Array]], boxes: Array | None
 ) -> Array:
-    """The packed mean over a group's frames, their optical-flow speeds, and the faces and people found in them."""
+    """Compute all the pixel features of one frame group, as means over its frames, and pack them.
+
+    `frames` and `speeds` are as in `FrameGroup`. `detections` has the faces and the people found in some of the frames,
+    and `boxes` is the scene's layout, if it has one.
+    """
     colours = np.add.reduce(np.array(frames), dtype=np.float32) / (255 * len(frames))
     maps = _mean([appearance(frame) for frame in frames]) | layout_maps(boxes)
     maps |= dict(zip(("blue", "green", "red"), cv2.split(colours), strict=True))

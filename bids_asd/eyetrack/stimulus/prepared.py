@@ -29,7 +29,11 @@ _BACKGROUND_BYTES = N_BACKGROUND * len(PIXEL_FEATURES)
 
 @dataclass(frozen=True)
 class Stimulus:
-    """`spans` is each frame group's first frame and the one after its last."""
+    """A video or image whose frames have been grouped, and whose pixel features can be read from disk.
+
+    `spans` is (frame groups, 2): each group's first frame, and the one after its last. `stored` is the cache file of
+    the spans, beside which the features lie. Features are bytes, in the order of `PIXEL_FEATURES`.
+    """
 
     name: str
     timeline: Timeline
@@ -39,28 +43,34 @@ class Stimulus:
 
     @property
     def n_groups(self) -> int:
+        """The number of frame groups."""
         return len(self.spans)
 
     @property
     def identity(self) -> str:
-        """The same wherever the same frame groups recur, under any file name."""
+        """The digest by which a saved model recognises this stimulus and its frame groups, under any file name."""
         return fingerprint(self.timeline.digest, self.spans.tolist(), self.scenes.boxes)
 
     def group_of_frame(self) -> Array:
-        """-1 for a dropped frame."""
+        """The frame group of each frame, as (frames,), with -1 for a frame that is dropped."""
         groups = np.searchsorted(self.spans[:, 0], np.arange(self.timeline.n_frames), side="right") - 1
         return np.where(self.scenes.of_frame >= 0, groups, -1)
 
     def packed(self, group: int) -> Array:
+        """Read all the feature maps of one frame group, as the row of bytes that `positions` indexes."""
         return np.fromfile(self.stored.with_suffix(".maps"), np.uint8, PACKED_BYTES, offset=int(group) * PACKED_BYTES)
 
     def whole(self, group: int) -> Array:
-        """(pixels, features) for the whole grid, row by row."""
+        """Read one frame group's features at every pixel of the grid, row by row, as (pixels, features)."""
         return self.packed(group).take(_whole_grid())
 
     def background(self, start: int, stop: int) -> Array:
-        """(groups, pixels, features) at evenly spread pixels, in a random order."""
-        size, offset = (min(stop, self.n_groups) - start) * _BACKGROUND_BYTES, start * _BACKGROUND_BYTES
+        """Read the features at a sample of pixels that stands for the whole picture, as (groups, pixels, features).
+
+        The frame groups are those from `start` up to `stop`. The pixels are evenly spread, and in a random order.
+        """
+        size = (min(stop, self.n_groups) - start) * _BACKGROUND_BYTES
+        offset = start * _BACKGROUND_BYTES
         values = np.fromfile(self.stored.with_suffix(".background"), np.uint8, size, offset=offset)
         return values.reshape(-1, N_BACKGROUND, len(PIXEL_FEATURES))
 
@@ -71,25 +81,27 @@ def _whole_grid() -> Array:
 
 
 def _background_positions(group: int) -> Array:
+    """The packed positions of one random pixel in each tile, with the tiles shuffled."""
     rng = np.random.default_rng(group)
     tiles = rng.permutation(np.indices(_TILES).reshape(2, -1), axis=1)
-    return positions(*((tiles + rng.random(tiles.shape)) * np.divide(GRID, _TILES)[:, None]))
+    tile_size = np.divide(GRID, _TILES)[:, None]
+    row, col = (tiles + rng.random(tiles.shape)) * tile_size
+    return positions(row, col)
 
 
 def compute_features(
     groups: Iterable[FrameGroup], scenes: Scenes, weights: Mapping[str, Path], workers: Workers
 ) -> Iterator[tuple[int, int, Array]]:
-    """Each group's span and packed features, in order, with only a few groups in memory."""
+    """Yield each frame group's first frame, the frame after its last, and its packed pixel features.
+
+    The groups come in order, and only a few are in memory at a time. `weights` has the file of each detector to run.
+    """
     detectors = Detectors(weights)
 
     def describe(group: FrameGroup) -> tuple[int, int, Array]:
         detections = [(detectors.faces(image), detectors.people(image)) for image in group.for_detectors]
         boxes = None if scenes.boxes is None else scenes.boxes[scenes.of_frame[group.first]]
-        return (
-            group.first,
-            group.first + len(group.frames),
-            group_features(group.frames, group.speeds, detections, boxes),
-        )
+        return group.first, group.stop, group_features(group.frames, group.speeds, detections, boxes)
 
     return workers.stream(describe, groups)
 
@@ -104,21 +116,37 @@ def prepare_stimulus(
     work_dir: Path,
     workers: Workers,
 ) -> Stimulus:
+    """Group the frames of the stimulus at `path` and compute their pixel features, unless `work_dir` has them.
+
+    `motion_threshold` is in grid pixels, as in `frame_groups`. `weights` has the file of each detector to run.
+    """
     key = fingerprint(code_digest(), timeline.digest, scenes, motion_threshold, sorted(weights))
     stored = work_dir / "stimuli" / f"{key}.npz"
-    files = {stored.with_suffix(".maps"): PACKED_BYTES, stored.with_suffix(".background"): _BACKGROUND_BYTES}
+    maps_path = stored.with_suffix(".maps")
+    background_path = stored.with_suffix(".background")
     with lock_for(stored):
         spans = cache.load(stored)
-        if spans is None or any((file_stamp(file) or (0,))[0] != size * len(spans) for file, size in files.items()):
+        is_complete = (
+            spans is not None
+            and _size_of(maps_path) == PACKED_BYTES * len(spans)
+            and _size_of(background_path) == _BACKGROUND_BYTES * len(spans)
+        )
+        if not is_complete:
             if timeline.n_frames > 1:
                 log.info("Computing the pixel features of %s (%d frames)", name, timeline.n_frames)
             groups = frame_groups(path, timeline, scenes, motion_threshold, detect=bool(weights))
-            spans = _store(compute_features(groups, scenes, weights, workers), *files)
+            spans = _store(compute_features(groups, scenes, weights, workers), maps_path, background_path)
             cache.save(stored, spans)
     return Stimulus(name, timeline, scenes, spans, stored)
 
 
+def _size_of(path: Path) -> int:
+    stamp = file_stamp(path)
+    return stamp[0] if stamp else 0
+
+
 def _store(features: Iterable[tuple[int, int, Array]], maps_path: Path, background_path: Path) -> Array:
+    """Write each frame group's packed features and background sample, and return the groups' spans."""
     spans = []
     with (
         atomic(maps_path) as new_maps,

@@ -16,19 +16,28 @@ TRANSITION_FRAMES = 10
 
 @dataclass(frozen=True)
 class Scenes:
-    """`of_frame` is each frame's scene, or -1 for a frame that is dropped. `boxes` is (scenes, 2, 4): the left, top,
-    width and height of the biological and of the geometric part, as fractions of the picture."""
+    """How a stimulus divides into scenes, and where their biological and geometric parts are.
+
+    `of_frame` is each frame's scene, or -1 for a frame that is dropped. `boxes` is (scenes, 2, 4): the left, top, width
+    and height of the biological and of the geometric part, as fractions of the picture. It is None if they are not
+    given.
+    """
 
     of_frame: Array
     boxes: Array | None
 
 
 def read_scenes(stimulus: Path, timeline: Timeline) -> Scenes:
+    """Divide a stimulus into scenes, by the JSON file beside it or else by its cuts.
+
+    Frames in no scene are dropped, and so are `TRANSITION_FRAMES` on each side of a change of scene.
+    """
     path = stimulus.with_suffix(".json")
     content = read_json(path) if path.exists() or path.is_symlink() else {}
     listed = next((value for key, value in content.items() if key.casefold() == "scenes"), None)
     if listed is None:
-        scene, boxes = np.searchsorted(timeline.cuts, np.arange(timeline.n_frames), side="right"), None
+        scene = np.searchsorted(timeline.cuts, np.arange(timeline.n_frames), side="right")
+        boxes = None
     else:
         scene, boxes = _listed_scenes(listed, timeline, path)
     kept = scene.copy()
@@ -43,17 +52,33 @@ def read_scenes(stimulus: Path, timeline: Timeline) -> Scenes:
 
 
 def _listed_scenes(listed: Any, timeline: Timeline, path: Path) -> tuple[Array, Array | None]:
+    """Each frame's scene, or -1, and the boxes as fractions of the picture, from the JSON file's Scenes."""
+    spans, boxes = _parse_scenes(listed, timeline.size, path)
+    # A still image has no end, and so no middle. It belongs to the first scene.
+    middles = (timeline.edges[:-1] + timeline.edges[1:]) / 2 if timeline.n_frames > 1 else spans[:1, 0]
+    onsets, ends = spans[:, :1], spans.sum(axis=1, keepdims=True)
+    inside = (onsets <= middles) & (middles < ends)
+    if not len(spans) or (inside.sum(axis=0) > 1).any():
+        raise DataError(f"{path}: Scenes is empty, or two scenes overlap in time. Correct it.")
+    if boxes is not None:
+        left, top, width, height = timeline.picture
+        boxes = (boxes - [left, top, 0, 0]) / [width, height, width, height]
+    return np.where(inside.any(axis=0), inside.argmax(axis=0), -1), boxes
+
+
+def _parse_scenes(listed: Any, frame_size: Array, path: Path) -> tuple[Array, Array | None]:
+    """The onsets and durations in seconds, as (scenes, 2), and any boxes in stored pixels, as (scenes, 2, 4)."""
     try:
         entries = [{key.casefold(): value for key, value in entry.items()} for entry in listed]
-        spans = np.array([(entry["onset"], entry["duration"]) for entry in entries], dtype=float).reshape(
-            len(entries), 2
-        )
+        spans = np.array([(entry["onset"], entry["duration"]) for entry in entries], dtype=float)
+        spans = spans.reshape(len(entries), 2)
         boxes = None
         if any({"biological", "geometric"} & set(entry) for entry in entries):
             boxes = np.array([(entry["biological"], entry["geometric"]) for entry in entries], dtype=float)
             boxes = boxes.reshape(len(entries), 2, 4)
-            centres = boxes[..., :2] + boxes[..., 2:] / 2
-            if not ((boxes[..., 2:] > 1).all() and ((centres >= 0) & (centres <= timeline.size)).all()):
+            corners, sizes = boxes[..., :2], boxes[..., 2:]
+            centres = corners + sizes / 2
+            if not ((sizes > 1).all() and ((centres >= 0) & (centres <= frame_size)).all()):
                 raise ValueError("a box is empty or outside the frame")
         if not (spans[:, 1] > 0).all() or not np.isfinite(spans).all():
             raise ValueError("a duration is not positive")
@@ -62,10 +87,4 @@ def _listed_scenes(listed: Any, timeline: Timeline, path: Path) -> tuple[Array, 
             f"{path}: Scenes cannot be read ({error}). Give each scene an onset and a duration in seconds, and "
             "either all or none a biological and a geometric box, [left, top, width, height] in the stimulus's pixels."
         ) from None
-    middles = (timeline.edges[:-1] + timeline.edges[1:]) / 2 if timeline.n_frames > 1 else spans[:1, 0]
-    inside = (spans[:, :1] <= middles) & (middles < spans.sum(axis=1, keepdims=True))
-    if not len(spans) or (inside.sum(axis=0) > 1).any():
-        raise DataError(f"{path}: Scenes is empty, or two scenes overlap in time. Correct it.")
-    if boxes is not None:
-        boxes = (boxes - np.append(timeline.picture[:2], [0, 0])) / np.tile(timeline.picture[2:], 2)
-    return np.where(inside.any(axis=0), inside.argmax(axis=0), -1), boxes
+    return spans, boxes

@@ -16,13 +16,15 @@ _LEAST_CONTRAST = 24
 
 
 def check_size(path: Path, width: int, height: int) -> None:
+    """Refuse an image or a frame with a side of over `MAX_SIDE` pixels."""
     if max(width, height) > MAX_SIDE:
         raise DataError(f"{path} is {width} x {height}, over the limit of {MAX_SIDE} pixels a side. Scale it down.")
 
 
 def over_backdrop(pixels: Array, backdrop: int = BACKDROP) -> Array:
-    """BGR pixels from BGRA ones, drawn over a shade of grey."""
-    colour, opacity = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR), pixels[..., 3]
+    """Draw BGRA pixels over a shade of grey, from 0 to 255, and return them as BGR."""
+    colour = cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR)
+    opacity = pixels[..., 3]
     if opacity.min() == 255:
         return colour
     weight = opacity / np.float32(255)
@@ -30,7 +32,7 @@ def over_backdrop(pixels: Array, backdrop: int = BACKDROP) -> Array:
 
 
 def read_still(path: Path) -> Array:
-    """BGR pixels, upright, and with any transparency filled in."""
+    """Read an image as (height, width, 3) BGR pixels, upright, and with any transparency filled in."""
     from PIL import Image, ImageOps
 
     try:

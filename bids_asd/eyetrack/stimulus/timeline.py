@@ -31,10 +31,12 @@ CODEC_DELAY = 0.1
 class Timeline:
     """When each frame of a stimulus is shown, and where its picture lies.
 
-    `edges` has each frame's start and the last one's end, in seconds of play, infinite for a still image. `seconds` is
-    how long the file plays, sound included. `size` is the stored width and height in pixels, and `picture` the left,
-    top, width and height inside the border. `cuts` are the first frames of shots. `sample_frames` are the few frames
-    that reports show.
+    `digest` is the file's SHA-256. `edges` has each frame's start and the last one's end, in seconds of play; a still
+    image ends at infinity. `seconds` is how long the file plays, sound included.
+
+    `size` is the stored width and height in pixels, `pixel_aspect` a pixel's width over its height, and `picture` the
+    left, top, width and height inside the border. A stimulus `is_blank` if each frame has a single colour. `cuts` are
+    the frames that begin a new shot. `sample_frames` are the few frames that reports show.
     """
 
     digest: str
@@ -54,21 +56,27 @@ class Timeline:
 
     @property
     def n_frames(self) -> int:
+        """The number of frames, which is 1 for a still image."""
         return len(self.edges) - 1
 
     def crop(self, frame: Array) -> Array:
+        """Cut the black border off a frame, which may have been resized."""
         scale = np.tile(np.array(frame.shape[1::-1]) / self.size, 2)
         left, top, width, height = np.round(self.picture * scale).astype(int)
         return frame[top : top + max(height, 1), left : left + max(width, 1)]
 
 
 def find_picture(brightest: Array) -> Array:
-    """The box inside the black border, from each pixel's highest value over all frames."""
+    """Find the picture inside a black border, as its left, top, width and height, or else the whole frame.
+
+    `brightest` is (height, width): each pixel's highest value over all frames, from 0 to 255.
+    """
     height, width = brightest.shape
     lit = brightest > BLACK
     # Compression leaves a glow beside a bright edge, which is dim compared with the picture.
     strong = brightest > max(BLACK, 0.25 * np.median(brightest[lit])) if lit.any() else lit
-    rows, columns = (np.flatnonzero(strong.mean(axis=axis) > 0.02) for axis in (1, 0))
+    rows = np.flatnonzero(strong.mean(axis=1) > 0.02)
+    columns = np.flatnonzero(strong.mean(axis=0) > 0.02)
     if len(rows) and len(columns):
         inside = lit[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         # A few things on a black ground are not a picture in a border: gaze beside them is still on the stimulus.
@@ -78,14 +86,18 @@ def find_picture(brightest: Array) -> Array:
 
 
 def find_cuts(changes: Array) -> Array:
-    """Frames that differ from the one before far more than their neighbours do."""
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(changes, 4), 9)
-    usual = np.sort(np.delete(around, 4, axis=1), axis=1)[:, -2]
-    return np.flatnonzero((changes > MIN_CUT_CHANGE) & (changes > 2.5 * usual))
+    """Find the frames that begin a new shot: they differ from the one before far more than their neighbours do.
+
+    `changes` is each frame's mean absolute difference from the one before, from 0 to 255.
+    """
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(changes, 4), 9)
+    neighbours = np.delete(windows, 4, axis=1)
+    second_largest = np.sort(neighbours, axis=1)[:, -2]
+    return np.flatnonzero((changes > MIN_CUT_CHANGE) & (changes > 2.5 * second_largest))
 
 
 def frame_edges(times: Array, path: Path) -> Array:
-    """Each frame's start and the last one's end, from times that may have gaps (NaN)."""
+    """Each frame's start and the last one's end, as (frames + 1,) seconds, from `times` that may have gaps (NaN)."""
     if len(times) == 1:
         return np.array([0, np.inf])
     timed = np.flatnonzero(~np.isnan(times))
@@ -93,8 +105,10 @@ def frame_edges(times: Array, path: Path) -> Array:
     known = np.sort(times[timed])
     if len(timed) < 2 or known[0] == known[-1] or np.abs(known - times[timed]).max() > 1:
         raise DataError(f"{path} has frames whose timestamps are missing or out of order. Convert it to MP4.")
-    step, numbers = np.median(np.diff(known) / np.diff(timed)), np.arange(len(times) + 1)
-    edges = np.interp(numbers, timed, known) + step * (numbers - np.clip(numbers, timed[0], timed[-1]))
+    step = np.median(np.diff(known) / np.diff(timed))
+    numbers = np.arange(len(times) + 1)
+    frames_beyond_known = numbers - np.clip(numbers, timed[0], timed[-1])
+    edges = np.interp(numbers, timed, known) + step * frames_beyond_known
     return edges - edges[0] if edges[0] < CODEC_DELAY else edges
 
 
@@ -102,12 +116,35 @@ def _is_blank(frame: Array) -> bool:
     return all(np.ptp(channel) < FAINTEST for channel in cv2.split(frame))
 
 
+class _FrameSampler:
+    """Keeps a few evenly spaced frames, by number, of a video whose length is not known until it ends."""
+
+    def __init__(self) -> None:
+        self.kept: dict[int, Array] = {}
+        self._stride = 1
+
+    def offer(self, index: int, frame: Array) -> None:
+        """Keep the frame if its turn has come. When there are too many, every other one is let go."""
+        if index % self._stride == 0:
+            self.kept[index] = shrink(frame, 2 * GRID[1], 2 * GRID[0])
+            if len(self.kept) > 4 * N_STILLS:
+                self._stride *= 2
+                self.kept = {number: still for number, still in self.kept.items() if number % self._stride == 0}
+
+    def choose(self) -> list[int]:
+        """The numbers of the kept frames in the middle of `N_STILLS` equal parts of the video."""
+        numbers = list(self.kept)
+        middles = (np.arange(N_STILLS) + 0.5) * len(numbers) / N_STILLS
+        return [numbers[position] for position in np.unique(middles.astype(int))]
+
+
 def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> tuple[Timeline, list[Array]]:
     """Decode a stimulus once, for its timeline and the pictures of its sample frames, on the grid."""
     playback = playback_of(path)
-    decoded, lock = frames(path), threading.Lock()
-    first = next(decoded)
-    brightest = first[1].copy()
+    decoded = frames(path)
+    first_time, first_frame = next(decoded)
+    brightest = first_frame.copy()
+    lock = threading.Lock()
 
     def look_at(timed: tuple[float, Array]) -> tuple[float, Array, Array]:
         time, frame = timed
@@ -117,28 +154,34 @@ def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> tuple[Timel
             cv2.max(brightest, frame, brightest)
         return time, frame, shrink(frame, 60, 33)
 
-    times: list[float] = []
-    changes, stills, stride, is_blank = [], {}, 1, True
-    for index, (time, frame, thumbnail) in enumerate(workers.stream(look_at, chain([first], decoded))):
+    times = []
+    changes = []
+    sampler = _FrameSampler()
+    is_blank = True
+    all_frames = chain([(first_time, first_frame)], decoded)
+    for index, (time, frame, thumbnail) in enumerate(workers.stream(look_at, all_frames)):
         if not index:
-            earlier = thumbnail
+            previous_thumbnail = thumbnail
         times.append(time)
         is_blank = is_blank and _is_blank(frame)
-        changes.append(cv2.absdiff(thumbnail, earlier).mean())
-        earlier = thumbnail
-        if index % stride == 0:
-            stills[index] = shrink(frame, 2 * GRID[1], 2 * GRID[0])
-            if len(stills) > 4 * N_STILLS:
-                stride *= 2
-                stills = {number: still for number, still in stills.items() if number % stride == 0}
-    size, edges = np.array(brightest.shape[1::-1]), frame_edges(np.array(times), path)
-    picture, cuts = find_picture(brightest.max(axis=2)), find_cuts(np.array(changes))
-    seconds = max(float(edges[-1]), playback.seconds)
-    numbers = list(stills)
-    middles = (np.arange(N_STILLS) + 0.5) * len(numbers) / N_STILLS
-    samples = [numbers[position] for position in np.unique(middles.astype(int))]
-    timeline = Timeline(digest, edges, seconds, size, playback.pixel_aspect, picture, is_blank, cuts, samples)
-    return timeline, [shrink(timeline.crop(stills[number]), GRID[1], GRID[0]) for number in samples]
+        changes.append(cv2.absdiff(thumbnail, previous_thumbnail).mean())
+        previous_thumbnail = thumbnail
+        sampler.offer(index, frame)
+
+    edges = frame_edges(np.array(times), path)
+    timeline = Timeline(
+        digest=digest,
+        edges=edges,
+        seconds=max(float(edges[-1]), playback.seconds),
+        size=np.array(brightest.shape[1::-1]),
+        pixel_aspect=playback.pixel_aspect,
+        picture=find_picture(brightest.max(axis=2)),
+        is_blank=is_blank,
+        cuts=find_cuts(np.array(changes)),
+        sample_frames=sampler.choose(),
+    )
+    stills = (timeline.crop(sampler.kept[number]) for number in timeline.sample_frames)
+    return timeline, [shrink(still, GRID[1], GRID[0]) for still in stills]
 
 
 def _stored(digest: str, work_dir: Path) -> Path:
@@ -149,12 +192,16 @@ def timeline_of(path: Path, work_dir: Path, workers: Workers = SERIAL) -> Timeli
     """The timeline of a stimulus, which the first job that needs it computes, and which is kept by content."""
     digest = file_digest(path)
     stored = _stored(digest, work_dir)
-    if (scanned := cache.load(stored)) is None:
+    scanned = cache.load(stored)
+    if scanned is None:
         with lock_for(stored):
-            if (scanned := cache.load(stored)) is None:
+            # Another job may have scanned it while this one waited for the lock.
+            scanned = cache.load(stored)
+            if scanned is None:
                 scanned = scan(path, digest, workers)
                 cache.save(stored, scanned)
-    return scanned[0]
+    timeline, _ = scanned
+    return timeline
 
 
 @lru_cache(maxsize=32)

@@ -19,6 +19,7 @@ VIDEO_TYPES = (
     *(".dv", ".ts", ".mts", ".m2ts"),
 )
 IMAGE_TYPES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+# The rows and columns to which every picture is resized, and on which gaze is mapped.
 GRID = (200, 350)
 MAX_SECONDS = 3 * 3600
 MAX_FRAMES = 1_000_000
@@ -56,7 +57,7 @@ def _undecodable(path: Path) -> DataError:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    """The container and its picture stream."""
+    """Open a video that is within the limits, for its container and picture stream. FFmpeg's errors become ours."""
     import av
 
     require_file(path)
@@ -78,7 +79,18 @@ def _declared_seconds(container: Any, stream: Any) -> float:
     """How long the header says that the file lasts; 0 if it does not say."""
     seconds = (container.duration or 0) / _MICROSECONDS if container.start_time is not None else 0
     # For an AVI file that was cut short, FFmpeg shortens the duration to match, but not the count of frames.
-    return max(seconds, float(stream.frames * stream.time_base)) if container.format.name == "avi" else seconds
+    if container.format.name == "avi":
+        return max(seconds, float(stream.frames * stream.time_base))
+    return seconds
+
+
+def _start_seconds(container: Any) -> float:
+    """The timestamp at which the file begins to play."""
+    return (container.start_time or 0) / _MICROSECONDS
+
+
+def _quarter_turns(frame: Any) -> int:
+    return round(frame.rotation / 90)
 
 
 def _decode(path: Path, container: Any, stream: Any) -> Iterator[Any]:
@@ -107,7 +119,10 @@ def _decode(path: Path, container: Any, stream: Any) -> Iterator[Any]:
 
 
 def frames(path: Path) -> Iterator[tuple[float, Array]]:
-    """Each frame's time in seconds since the file began to play (NaN if it has none), and its upright BGR pixels."""
+    """Decode a video or a still image, and yield each frame's time and its upright (height, width, 3) BGR pixels.
+
+    The time is in seconds since the file began to play, and NaN if the frame has none.
+    """
     if _is_still(path):
         require_file(path)
         yield 0.0, read_still(path)
@@ -116,7 +131,7 @@ def frames(path: Path) -> Iterator[tuple[float, Array]]:
 
     converter = VideoReformatter()
     with _opened(path) as (container, stream):
-        start = (container.start_time or 0) / _MICROSECONDS
+        start = _start_seconds(container)
         for index, frame in enumerate(_decode(path, container, stream)):
             time = math.nan if frame.pts is None else float(frame.pts * stream.time_base) - start
             check_size(path, frame.width, frame.height)
@@ -126,7 +141,7 @@ def frames(path: Path) -> Iterator[tuple[float, Array]]:
             layout = "bgra" if has_alpha else "bgr24"
             pixels = converter.reformat(frame, format=layout, interpolation="BICUBIC", threads=1).to_ndarray()
             pixels = over_backdrop(pixels) if has_alpha else pixels
-            yield time, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+            yield time, np.ascontiguousarray(np.rot90(pixels, _quarter_turns(frame)))
 
 
 def _end_of(packet: Any) -> float:
@@ -135,21 +150,29 @@ def _end_of(packet: Any) -> float:
 
 
 def playback_of(path: Path) -> Playback:
-    """How the file plays. It is refused if none of its streams, the sound included, is as long as its header says."""
+    """Find the shape of a file's pixels and how long it plays. A still image plays for ever.
+
+    A video is refused if none of its streams, the sound included, is as long as its header says.
+    """
     if _is_still(path):
         return Playback(1.0, math.inf)
     with _opened(path) as (container, stream):
-        reached, declared = max(map(_end_of, container.demux()), default=0.0), _declared_seconds(container, stream)
+        reached = max(map(_end_of, container.demux()), default=0.0)
+        declared = _declared_seconds(container, stream)
     if reached < 0.97 * declared - 0.25:
         raise DataError(f"{path} is truncated: it ends at {reached:.1f} s of {declared:.1f} s. Copy it again.")
     with _opened(path) as (container, stream):
         aspect = float(stream.sample_aspect_ratio or 1)
-        is_on_its_side = round(next(_decode(path, container, stream)).rotation / 90) % 2
-        return Playback(1 / aspect if is_on_its_side else aspect, reached - (container.start_time or 0) / _MICROSECONDS)
+        first_frame = next(_decode(path, container, stream))
+        is_on_its_side = _quarter_turns(first_frame) % 2
+        return Playback(1 / aspect if is_on_its_side else aspect, reached - _start_seconds(container))
 
 
 def shrink(image: Array, width: int, height: int) -> Array:
-    """Area averaging, by way of halvings, which OpenCV does several times faster."""
+    """Resize an image by averaging over areas, or by interpolation if it is too small for that.
+
+    A large image is first halved repeatedly, which OpenCV does several times faster.
+    """
     while image.shape[1] >= 2 * width and image.shape[0] >= 2 * height:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
     is_larger = image.shape[1] >= width and image.shape[0] >= height

@@ -16,6 +16,8 @@ from bids_asd.storage.fingerprints import file_digest
 
 @dataclass(frozen=True)
 class Weights:
+    """One detector's file of weights: its `name` on disk, where its maker publishes it, and its checksum."""
+
     name: str
     address: str
     sha256: str
@@ -37,21 +39,28 @@ WEIGHTS = {
 
 
 def chosen_folder(flag: Path | None) -> Path | None:
+    """The folder of weights that the user named, by the `flag` or else by BIDS_ASD_DETECTORS, if any."""
     named = flag or os.environ.get("BIDS_ASD_DETECTORS")
     return Path(named) if named else None
 
 
 def default_folder() -> Path:
+    """Where fetched weights are kept if no folder is named: in the user's cache."""
     import pooch
 
     return Path(pooch.os_cache("bids-asd")) / "detectors"
 
 
+def _is_intact(path: Path, weights: Weights) -> bool:
+    return path.is_file() and file_digest(path) == weights.sha256
+
+
 def fetch(weights: Weights, folder: Path) -> Path:
+    """Download the weights into `folder`, unless an intact copy is there, and return the file."""
     import pooch
 
     path = folder / weights.name
-    if path.is_file() and file_digest(path) == weights.sha256:
+    if _is_intact(path, weights):
         return path
     log.info("Fetching %s", weights.address)
     pooch.get_logger().setLevel(logging.ERROR)
@@ -70,23 +79,28 @@ def fetch(weights: Weights, folder: Path) -> Path:
 
 
 def locate(detectors: Sequence[str], flag: Path | None) -> dict[str, Path]:
-    """A folder that the user chose is only read. Otherwise the weights are fetched on first use."""
-    folder, problems, paths = chosen_folder(flag), Problems(), {}
+    """Find the file of weights for each of the `detectors`, by name. `flag` is --detector-dir.
+
+    A folder that the user chose is only read. Otherwise the weights are fetched on first use.
+    """
+    folder = chosen_folder(flag)
+    ways_out = (
+        "Run `bids-asd fetch-detectors DIR` on a machine with a network and give --detector-dir DIR (or set "
+        f"BIDS_ASD_DETECTORS), or do without by --skip-features {' '.join(detectors)}."
+    )
+    problems = Problems()
+    paths = {}
     for detector in detectors:
         weights = WEIGHTS[detector]
         with problems.collect():
-            ways_out = (
-                "Run `bids-asd fetch-detectors DIR` on a machine with a network and give --detector-dir DIR (or set "
-                f"BIDS_ASD_DETECTORS), or do without by --skip-features {' '.join(detectors)}."
-            )
             if folder is None:
                 try:
                     paths[detector] = fetch(weights, default_folder())
                 except Exception as error:  # no network, or no home to keep them in
                     raise MissingInputError(f"The {detector} detector has no weights: {error} {ways_out}") from None
-            elif not (folder / weights.name).is_file() or file_digest(folder / weights.name) != weights.sha256:
-                raise MissingInputError(f"{folder / weights.name} is missing or damaged. {ways_out}")
-            else:
+            elif _is_intact(folder / weights.name, weights):
                 paths[detector] = folder / weights.name
+            else:
+                raise MissingInputError(f"{folder / weights.name} is missing or damaged. {ways_out}")
     problems.raise_any()
     return paths
