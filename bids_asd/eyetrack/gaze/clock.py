@@ -16,9 +16,11 @@ _SECONDS = {
     **dict.fromkeys(("ns", "nanosecond", "nanoseconds"), 1e-9),
 }
 # A step between samples is no pause if it is within this many sampling periods, or shorter than a blink.
-PAUSE, SHORTEST_PAUSE_SECONDS = 1.75, 0.1
+PAUSE = 1.75
+SHORTEST_PAUSE_SECONDS = 0.1
 # An irregular clock is allowed this many times the spread of its short steps, up to so many seconds.
-IRREGULARITY, LONGEST_STEP_SECONDS = 12, 0.5
+IRREGULARITY = 12
+LONGEST_STEP_SECONDS = 0.5
 # Samples that are stamped closer together than this many periods arrived in one burst.
 BURST = 0.25
 # No tracker samples faster than this, so a shorter typical step lies inside a burst.
@@ -26,7 +28,7 @@ SHORTEST_PERIOD = 2e-4
 
 
 def number(value: Any) -> float | None:
-    """A sidecar's number, which converters also write as text or in a list."""
+    """Read a sidecar's value as a number, or None if it is none. Converters also write one as text or in a list."""
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
     try:
@@ -36,6 +38,7 @@ def number(value: Any) -> float | None:
 
 
 def units_of(metadata: Mapping[str, Any], column: str) -> str:
+    """The Units that a sidecar gives for a column, in lower case, or "" if it gives none."""
     entry = metadata.get(column)
     return str(entry.get("Units") or "").strip().casefold() if isinstance(entry, dict) else ""
 
@@ -50,12 +53,18 @@ def _typical_steps(stamps: Array) -> tuple[float, float]:
     steps = np.diff(stamps)
     if not (steps > 0).any():
         return np.nan, np.nan
-    short = float(steps[steps <= 2.01 * np.median(steps[steps > 0])].mean())
+    median_step = np.median(steps[steps > 0])
+    short = float(steps[steps <= 2.01 * median_step].mean())
     lag = min(len(steps), max(256, len(steps) // 20))
-    return short, max(short, float(np.median(stamps[lag:] - stamps[:-lag])) / lag)
+    long = float(np.median(stamps[lag:] - stamps[:-lag])) / lag
+    return short, max(short, long)
 
 
 def _unit(short: float, long: float, frequency: float | None, declared: float | None, path: Path) -> float:
+    """The seconds in one unit of the timestamps: the unit in which their `_typical_steps` fit the `frequency`.
+
+    The unit that the sidecar `declared` is tried first, and need fit only loosely.
+    """
     if frequency and short > 0:
         # Only a clock that fits in no simpler way is taken to have both bursts and pauses.
         for low, high in ((long, long), (short, short), (max(short, long / 4), long)):
@@ -80,7 +89,11 @@ def _period(short: float, long: float, frequency: float | None) -> float:
 
 
 def sample_times(stamps: Array | None, n: int, metadata: Mapping[str, Any], path: Path) -> tuple[Array, float, float]:
-    """Seconds since the first sample, the sampling period, and the seconds in a unit of the ordered `stamps`."""
+    """Turn a tracker's timestamps into seconds since the first sample.
+
+    `stamps` are in order and in any unit, or None if the file has none for its `n` samples. Gives the times as
+    (samples,), the sampling period in seconds, and the seconds in one unit of the stamps.
+    """
     frequency = number(metadata.get("SamplingFrequency"))
     if frequency is not None and not 0.1 <= frequency <= 1e5:
         raise DataError(f"{path}: a SamplingFrequency of {frequency:g} Hz is not possible. Correct the sidecar.")
@@ -89,7 +102,8 @@ def sample_times(stamps: Array | None, n: int, metadata: Mapping[str, Any], path
             raise DataError(f"{path} has neither timestamps nor a SamplingFrequency. Add it to the sidecar.")
         return np.arange(n) / frequency, 1 / frequency, 1.0
     short, long = _typical_steps(stamps)
-    unit = _unit(short, long, frequency, _SECONDS.get(units_of(metadata, "timestamp")), path)
+    declared_unit = _SECONDS.get(units_of(metadata, "timestamp"))
+    unit = _unit(short, long, frequency, declared_unit, path)
     if not short > 0:
         raise DataError(f"{path}: the timestamps do not advance. Convert the recording again.")
     period = _period(short * unit, long * unit, frequency)
@@ -109,22 +123,27 @@ def _spread_bursts(times: Array, period: float) -> Array:
 
 
 def durations(times: Array, period: float) -> Array:
-    """How long each sample stands for: until the next, but one period before a pause.
+    """The seconds that each sample stands for, as (samples,): until the next one, but one `period` before a pause.
 
-    An irregular clock makes short steps as well as long ones, and dropped rows make only long ones. So the short
-    steps tell how long a step can be with no gaze lost.
+    An irregular clock makes short steps as well as long ones, and dropped rows make only long ones. So the short steps
+    tell how long a step can be with no gaze lost.
     """
     steps = np.diff(times, append=np.inf)
     short, usual = np.percentile(steps[:-1][:20_000], [10, 50]) if len(times) > 1 else (period, period)
     by_chance = min(usual + IRREGULARITY * (usual - short), LONGEST_STEP_SECONDS)
-    steps[steps > max(PAUSE * period, SHORTEST_PAUSE_SECONDS + 1e-6, by_chance)] = period
+    longest_step = max(PAUSE * period, SHORTEST_PAUSE_SECONDS + 1e-6, by_chance)
+    steps[steps > longest_step] = period
     return steps
 
 
 def start_time(
     metadata: Mapping[str, Any], first_stamp: float | None, unit: float, length: float, onsets: Array, path: Path
 ) -> float:
-    """When the first sample was taken, on the clock of `onsets`."""
+    """When the first sample was taken, in seconds on the clock of the events' `onsets`.
+
+    That is the sidecar's StartTime, unless it is absent or merely repeats the tracker's `first_stamp`, which counts in
+    steps of `unit` seconds. Then the start must be clear from where a recording of `length` seconds meets an onset.
+    """
     stated = number(metadata.get("StartTime"))
 
     def covers(start: float) -> bool:

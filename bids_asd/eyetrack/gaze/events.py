@@ -15,12 +15,17 @@ PLACEMENT_COLUMNS = ("stim_left", "stim_top", "stim_width", "stim_height")
 _SOUND_AND_TEXT = (".wav", ".mp3", ".flac", ".ogg", ".m4a", ".aac", ".aif", ".aiff", ".txt")
 SMALLEST_BOX = 8
 # An event may outlast its video by this many seconds and this share, as a player's start and stop take time.
-OVERRUN_SECONDS, OVERRUN_SHARE = 0.5, 0.01
+OVERRUN_SECONDS = 0.5
+OVERRUN_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Presentation:
-    """`duration` is NaN if not given. `box` is left, top, width and height in screen pixels, if given."""
+    """One showing of a video or an image, from a row of events.tsv.
+
+    `stim_file` is relative to the stimuli folder. `onset` and `duration` are in seconds, and the duration is NaN if it
+    is 0 or not given. `box` is the left, top, width and height in screen pixels, if given.
+    """
 
     stim_file: str
     onset: float
@@ -29,8 +34,10 @@ class Presentation:
 
 
 def read_presentations(path: Path, stimuli_dir: Path) -> list[Presentation]:
+    """Read the showings of videos and images from an events.tsv. Other rows are passed over, and repeats count once."""
     table = read_table(path, lambda name: canonical(name) in ("onset", "duration", "stimfile"))
-    if (column := table.column("stim_file")) is None:
+    column = table.column("stim_file")
+    if column is None:
         return []
     onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
     boxes = np.full((len(onsets), 4), np.nan)
@@ -48,8 +55,9 @@ def read_presentations(path: Path, stimuli_dir: Path) -> list[Presentation]:
                 f"{path}: {name} has {listing(box)} for {listing(PLACEMENT_COLUMNS)}. Give all four, in pixels, "
                 "with no thousands separators."
             )
-        event = Presentation(_confined(name, stimuli_dir, path), onset, duration or np.nan, box if placed else None)
-        presentations[event.stim_file, onset, box.tobytes()] = event
+        stim_file = _confined(name, stimuli_dir, path)
+        presentation = Presentation(stim_file, onset, duration or np.nan, box if placed else None)
+        presentations[stim_file, onset, box.tobytes()] = presentation
     return list(presentations.values())
 
 
@@ -71,7 +79,11 @@ def _confined(name: str, stimuli_dir: Path, source: Path) -> str:
 
 
 def place(presentation: Presentation, size: Array, resolution: Array, placement: str | None) -> Array:
-    """Left, top, width and height in screen pixels, of a stimulus that a player shows at `size`."""
+    """Find where a stimulus was drawn, as its left, top, width and height in screen pixels.
+
+    `size` is the width and height at which a player shows it, and `resolution` the screen's. `placement` is
+    --stimulus-placement, which counts only if the presentation has no box of its own.
+    """
     if presentation.box is not None:
         return presentation.box
     if placement is None and not np.allclose(size, resolution, rtol=0, atol=1):
@@ -80,14 +92,23 @@ def place(presentation: Presentation, size: Array, resolution: Array, placement:
             f"{resolution[1]:.0f}, and BIDS does not say where it was drawn. Use --stimulus-placement fit, stretch "
             f"or native, or add {listing(PLACEMENT_COLUMNS)} to events.tsv."
         )
-    drawn = {"fit": size * (resolution / size).min(), "native": size}.get(placement or "", resolution)
+    if placement == "fit":
+        drawn = size * (resolution / size).min()
+    elif placement == "native":
+        drawn = size
+    else:
+        drawn = resolution
     return np.append((resolution - drawn) / 2, drawn)
 
 
 def playing(
     presentation: Presentation, picture_end: float, seconds: float, long_events: str | None
 ) -> tuple[float, float]:
-    """How long the stimulus was on the screen, and its speed. Its file lasts `seconds`, sound included."""
+    """Find the seconds for which a stimulus was on the screen, and its speed, which is 1 unless it was slowed.
+
+    Its last frame ends at `picture_end`, and its file lasts `seconds`, sound included. `long_events` is --long-events,
+    which says what happened if the event lasts longer than the file.
+    """
     duration = presentation.duration
     is_long = duration > seconds * (1 + OVERRUN_SHARE) + OVERRUN_SECONDS
     if is_long and long_events is None:

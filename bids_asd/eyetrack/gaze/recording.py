@@ -20,7 +20,11 @@ MAX_DISORDER_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Gaze:
-    """`position` is (2, samples), NaN where both eyes were lost."""
+    """Where someone looked on the screen, sample by sample.
+
+    `time` is (samples,) and `period` the sampling period, both in seconds. `position` is (2, samples): x and y in
+    pixels from the top left, NaN where both eyes were lost.
+    """
 
     time: Array
     position: Array
@@ -33,11 +37,20 @@ class Gaze:
 
 
 def _mean_of_eyes(positions: Sequence[Array]) -> Array:
+    """The mean of the eyes' (2, samples) positions, in which one eye stands in while another is lost."""
     if len(positions) == 1:
         return positions[0]
     if len(positions) == 2:
         return (np.fmax(*positions) + np.fmin(*positions)) / 2
     return np.ma.masked_invalid(positions).mean(axis=0).filled(np.nan)
+
+
+def _in_time_order(stamps: Array, position: Array) -> tuple[Array, Array, float]:
+    """Sort the samples that have a timestamp. Also gives the farthest that the stamps went back, in their unit."""
+    timed = np.flatnonzero(np.isfinite(stamps))
+    disorder = float((np.maximum.accumulate(stamps[timed]) - stamps[timed]).max(initial=0))
+    rows = timed[np.argsort(stamps[timed], kind="stable")]
+    return stamps[rows], position[:, rows], disorder
 
 
 def _read_file(
@@ -46,46 +59,57 @@ def _read_file(
     stamps, eyes, columns = read_samples(path, metadata)
     for eye in eyes:
         mark_lost(eye, screen)
-    position, disorder = _mean_of_eyes(eyes), 0.0
+    position = _mean_of_eyes(eyes)
+    disorder = 0.0
     if stamps is not None and not (stamps[1:] >= stamps[:-1]).all():
-        timed = np.flatnonzero(np.isfinite(stamps))
-        disorder = float((np.maximum.accumulate(stamps[timed]) - stamps[timed]).max(initial=0))
-        rows = timed[np.argsort(stamps[timed], kind="stable")]
-        stamps, position = stamps[rows], position[:, rows]
+        stamps, position, disorder = _in_time_order(stamps, position)
     if not position.shape[1] or (stamps is not None and not np.isfinite(stamps[[0, -1]]).all()):
         raise DataError(f"{path} has no samples with a timestamp. Convert the recording again, or remove it.")
     times, period, unit = clock.sample_times(stamps, position.shape[1], metadata, path)
     if disorder * unit > MAX_DISORDER_SECONDS:
         raise DataError(f"{path}: the timestamps jump back by {disorder * unit:.3g} s. Split the recording into runs.")
     if onsets is not None:
-        times += clock.start_time(metadata, None if stamps is None else stamps[0], unit, times[-1], onsets, path)
-    return Gaze(times, to_pixels(position, coordinate_unit(metadata, columns, position, path), screen, y_axis), period)
+        first_stamp = None if stamps is None else stamps[0]
+        times += clock.start_time(metadata, first_stamp, unit, times[-1], onsets, path)
+    position_unit = coordinate_unit(metadata, columns, position, path)
+    return Gaze(times, to_pixels(position, position_unit, screen, y_axis), period)
+
+
+def _nearest_samples(gaze: Gaze, times: Array) -> tuple[Array, Array]:
+    """For each of the `times`, the nearest sample of `gaze`, and whether that is within half a period."""
+    rows = np.searchsorted((gaze.time[1:] + gaze.time[:-1]) / 2, times)
+    return rows, np.abs(gaze.time[rows] - times) <= 0.51 * gaze.period
 
 
 def _combine(first: Gaze, second: Gaze) -> Gaze:
+    """Average two eyes that were recorded in separate files, at the times of the faster one.
+
+    The other's samples are added wherever it has none.
+    """
     if len(first.time) == len(second.time) and np.abs(first.time - second.time).max() < first.period / 2:
         return Gaze(first.time, _mean_of_eyes([first.position, second.position]), first.period)
     if second.period < 0.9 * first.period:
         first, second = second, first
-
-    def nearest(gaze: Gaze, times: Array) -> tuple[Array, Array]:
-        rows = np.searchsorted((gaze.time[1:] + gaze.time[:-1]) / 2, times)
-        return rows, np.abs(gaze.time[rows] - times) <= 0.51 * gaze.period
-
-    rows, paired = nearest(second, first.time)
-    alone = ~nearest(first, second.time)[1]
-    both = _mean_of_eyes([first.position, np.where(paired, second.position[:, rows], np.nan)])
+    rows, first_is_paired = _nearest_samples(second, first.time)
+    _, second_is_paired = _nearest_samples(first, second.time)
+    alone = ~second_is_paired
+    both = _mean_of_eyes([first.position, np.where(first_is_paired, second.position[:, rows], np.nan)])
     times = np.append(first.time, second.time[alone])
+    position = np.hstack([both, second.position[:, alone]])
     order = np.argsort(times, kind="stable")
-    return Gaze(times[order], np.hstack([both, second.position[:, alone]])[:, order], first.period)
+    return Gaze(times[order], position[:, order], first.period)
 
 
 def read_gaze(
     files: Mapping[Path, Mapping[str, Any]], screen: Screen, onsets: Array | None = None, y_axis: str | None = None
 ) -> Gaze:
-    """`files` has each eye's metadata. Without the events' `onsets`, time runs from the first sample."""
-    combined = [path for path, metadata in files.items() if str(metadata.get("RecordedEye")).casefold() == "cyclopean"]
-    gaze, *others = (_read_file(path, files[path], screen, onsets, y_axis) for path in combined or files)
+    """Read one recording's gaze from its `files`, which map each eye's file to its metadata.
+
+    The eyes are averaged, but a cyclopean file is used alone. Time is on the clock of the events' `onsets`, or without
+    them runs from the first sample. `y_axis` is --gaze-y-axis.
+    """
+    cyclopean = [path for path, metadata in files.items() if str(metadata.get("RecordedEye")).casefold() == "cyclopean"]
+    gaze, *others = (_read_file(path, files[path], screen, onsets, y_axis) for path in cyclopean or files)
     for other in others:
         gaze = _combine(gaze, other)
     return gaze

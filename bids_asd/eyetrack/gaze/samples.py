@@ -7,7 +7,7 @@ import warnings
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,16 @@ _MISSING = sorted({spelling for word in MISSING for spelling in (word, word.uppe
 
 
 def eye_columns(names: list[str]) -> list[tuple[int, int]]:
-    """The x and y column of each eye."""
-    found = {match.groups(): i for i, name in enumerate(names) if (match := _COORDINATE.fullmatch(canonical(name)))}
-    return [(i, found[eye, "y"]) for (eye, axis), i in found.items() if axis == "x" and (eye, "y") in found]
+    """Find the gaze among a file's column `names`: for each eye, the numbers of its x and its y column."""
+    found = {}
+    for index, name in enumerate(names):
+        if match := _COORDINATE.fullmatch(canonical(name)):
+            found[match["eye"], match["axis"]] = index
+    return [(index, found[eye, "y"]) for (eye, axis), index in found.items() if axis == "x" and (eye, "y") in found]
 
 
 def _content(path: Path) -> bytes:
+    """The bytes of a file that is within the limits, unpacked if it is gzip, whatever its name says."""
     require_file(path)
     try:
         with path.open("rb") as raw:
@@ -57,55 +61,94 @@ def _is_value(cell: str) -> bool:
     return is_missing(cell) or bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?|[-+]?inf", cell))
 
 
-def read_samples(path: Path, metadata: Mapping[str, Any]) -> tuple[Array | None, list[Array], list[str]]:
-    """Timestamps, each eye's (2, samples) coordinates with NaN where lost, and the names of the x and y columns."""
-    data = _content(path)
-    lines = [line for line in data[: 2**16].decode("utf-8-sig", "replace").splitlines() if line.strip("\t,; ")]
+class _Layout(NamedTuple):
+    """How a gaze file is written. `n_cells` is the length of a row, which may end in empty cells with no name."""
+
+    separator: str
+    decimal: str
+    has_header: bool
+    n_cells: int
+    names: list[str]
+
+
+def _find_layout(data: bytes, metadata: Mapping[str, Any], path: Path) -> _Layout:
+    """Work out a file's layout from its first lines. A header's names prevail over the sidecar's Columns."""
+    beginning = data[: 2**16].decode("utf-8-sig", "replace")
+    lines = [line for line in beginning.splitlines() if line.strip("\t,; ")]
     if not lines:
         raise DataError(f"{path} has no samples. Replace the placeholder with the recording, or remove it.")
     separator = next((mark for mark in "\t;," if mark in lines[0]), r"\s+")
+    decimal = "," if separator != "," and any("," in line for line in lines) else "."
     first = [cell.strip(' "') for cell in re.split(separator, lines[0].strip(" "))]
-    has_header = sum(map(_is_value, first)) - first.count("") < 1 and bool(eye_columns(first))
-    names = first if has_header else metadata.get("Columns")
-    if not isinstance(names, list) or not (eyes := eye_columns(names := [str(name) for name in names])):
+    has_values = any(_is_value(cell) for cell in first if cell)
+    has_header = not has_values and bool(eye_columns(first))
+    listed = first if has_header else metadata.get("Columns")
+    names = [str(name) for name in listed] if isinstance(listed, list) else []
+    if not eye_columns(names):
         raise DataError(
             f"{path}: neither a header nor Columns in its sidecar names x_coordinate and y_coordinate. Add Columns."
         )
     if len(first) < len(names) or any(first[len(names) :]) or len(first) > MAX_COLUMNS:
         raise DataError(f"{path} has {len(first)} columns, and its sidecar names {listing(names)}. Correct Columns.")
-    time = next((i for i, name in enumerate(names) if canonical(name) in _TIME), None)
-    wanted = sorted({*np.ravel(eyes).tolist(), *([] if time is None else [time])})
+    return _Layout(separator, decimal, has_header, len(first), names)
+
+
+def _parse(data: bytes, layout: _Layout, columns: range | list[int], path: Path) -> pd.DataFrame:
+    """Read these `columns` of a file into a table, in which they keep their numbers as labels."""
     try:
         # A column may turn to text part of the way down; `_numbers` reads that.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            table = pd.read_csv(
+            return pd.read_csv(
                 io.BytesIO(data),
-                sep=separator,
-                header=0 if has_header else None,
-                names=range(len(first)),
+                sep=layout.separator,
+                header=0 if layout.has_header else None,
+                names=range(layout.n_cells),
                 index_col=False,
-                usecols=range(len(names)) if time else wanted,
-                decimal="," if separator != "," and any("," in line for line in lines) else ".",
+                usecols=columns,
+                decimal=layout.decimal,
                 na_values=_MISSING,
                 skipinitialspace=b" " in data,
                 encoding_errors="replace",
             )
     except ValueError as error:
         raise DataError(f"{path} is not a table of numbers ({str(error).strip()}). Convert it again.") from None
-    # Some converters name the timestamp last and write it first.
-    if time and not _advances(table[time]) and _advances(table[0]):
+
+
+def read_samples(path: Path, metadata: Mapping[str, Any]) -> tuple[Array | None, list[Array], list[str]]:
+    """Read the timestamps and coordinates of one gaze file, in the file's own units.
+
+    Gives the timestamps as (samples,), or None if there are none; each eye's coordinates as (2, samples), with NaN
+    where a value is missing; and the names of the first eye's x and y columns.
+    """
+    data = _content(path)
+    layout = _find_layout(data, metadata, path)
+    names = layout.names
+    eyes = eye_columns(names)
+    time = next((i for i, name in enumerate(names) if canonical(name) in _TIME), None)
+    wanted = sorted(i for eye in eyes for i in eye)
+    if time is not None:
+        wanted = sorted([*wanted, time])
+
+    # Some converters name the timestamp last and write it first, which shifts all the other columns.
+    may_be_shifted = time is not None and time > 0
+    table = _parse(data, layout, range(len(names)) if may_be_shifted else wanted, path)
+    if may_be_shifted and not _advances(table[time]) and _advances(table[0]):
         table.columns = pd.Index([time, *(i for i in range(len(names)) if i != time)])
+
     columns = {i: _numbers(table[i], names[i], path) for i in wanted}
+    stamps = None if time is None else columns[time]
     positions = [np.stack([columns[x], columns[y]]) for x, y in eyes]
-    return None if time is None else columns[time], positions, [names[i] for i in eyes[0]]
+    return stamps, positions, [names[i] for i in eyes[0]]
 
 
 def _advances(column: pd.Series) -> bool:
+    """Whether a column behaves like a clock: it often rises, and seldom falls."""
     steps = np.diff(pd.to_numeric(column[:10_000], errors="coerce").dropna())
     return len(steps) > 0 and (steps < 0).mean() < 0.05 and (steps > 0).mean() > 0.2
 
 
 def _numbers(column: pd.Series, name: str, path: Path) -> Array:
+    """A column as floats, with NaN where it is missing. Any other text is an error."""
     if column.dtype.kind in "fiu":
         return column.to_numpy(dtype=float)
     text = column.dropna().astype(str).str.strip()

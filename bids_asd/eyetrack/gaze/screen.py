@@ -27,7 +27,12 @@ _METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0}
 
 @dataclass(frozen=True)
 class Screen:
-    """`origin` is where (0, 0) lies, as a fraction of the width and height. Lengths are in metres."""
+    """The display on which gaze was recorded. What no sidecar gives is None.
+
+    `resolution` is its width and height in pixels, and `size` the same in metres. `origin` is where (0, 0) lies, as
+    fractions of the width and height from the top left. `distance` is from the eyes, in metres. `source` is the file
+    that errors name.
+    """
 
     source: Path
     resolution: Array
@@ -37,22 +42,46 @@ class Screen:
 
 
 def _numbers(value: Any) -> list[float]:
-    parts = re.findall(r"[\d.]+", value) if isinstance(value, str) else value if isinstance(value, list) else [value]
-    return [found for part in parts if (found := number(part)) is not None]
+    """The numbers in a sidecar's field, which may be a list, one number, or text such as "1920x1080"."""
+    if isinstance(value, str):
+        value = re.findall(r"[\d.]+", value)
+    parts = value if isinstance(value, list) else [value]
+    return [found for found in map(number, parts) if found is not None]
 
 
-def _in_metres(length: float) -> float:
-    """The factor for a screen's width or distance, which are also given in centimetres or millimetres."""
-    return 1.0 if length < 10 else 1e-2 if length < 250 else 1e-3
+def _metres_per_unit(length: float) -> float:
+    """Guess the unit of a screen's width or distance, which are also given in centimetres or millimetres."""
+    if length < 10:
+        return _METRES["m"]
+    return _METRES["cm"] if length < 250 else _METRES["mm"]
+
+
+def _origin(description: Any) -> Array | None:
+    """The fractions across and down the screen that words such as ["top", "left"] name, if there are any."""
+    words = set(re.findall("top|upper|bottom|lower|left|right|cent|middle", str(description).casefold()))
+    if not words:
+        return None
+
+    def along_axis(start: set[str], end: set[str]) -> float:
+        if words & start:
+            return 0
+        return 1 if words & end else 0.5
+
+    return np.array([along_axis({"left"}, {"right"}), along_axis({"top", "upper"}, {"bottom", "lower"})])
 
 
 def read_screen(events: Mapping[str, Any], recording: Mapping[str, Any], source: Path) -> Screen:
-    """From `StimulusPresentation`, or from where earlier forms of the specification put its fields."""
+    """Read the screen's description from the sidecars of the `events` and of the `recording`. The events' prevail.
+
+    The fields are in `StimulusPresentation`, or where earlier forms of the specification put them.
+    """
     fields: dict[str, Any] = {}
     for metadata in (recording, events):
+        fields.update(metadata)
         presentation = metadata.get("StimulusPresentation")
-        fields |= {**metadata, **(presentation if isinstance(presentation, dict) else {})}
-    resolution, size = (np.array(_numbers(fields.get(key))) for key in ("ScreenResolution", "ScreenSize"))
+        if isinstance(presentation, dict):
+            fields.update(presentation)
+    resolution = np.array(_numbers(fields.get("ScreenResolution")))
     if len(resolution) != 2 or not ((resolution >= 2) & (resolution <= 1e5)).all():
         raise DataError(
             f"{source}: no sidecar gives ScreenResolution as [width, height]. Add it under StimulusPresentation "
@@ -62,70 +91,83 @@ def read_screen(events: Mapping[str, Any], recording: Mapping[str, Any], source:
     if (resolution % 2 == 1).all():
         resolution += 1
     distance = float(np.linalg.norm(_numbers(fields.get("ScreenDistance"))))
-    words = re.findall(
-        "top|upper|bottom|lower|left|right|cent|middle",
-        str(fields.get("ScreenOrigin") or fields.get("EnvironmentCoordinates")).casefold(),
-    )
-    across = 0 if "left" in words else 1 if "right" in words else 0.5
-    down = 0 if {"top", "upper"} & set(words) else 1 if {"bottom", "lower"} & set(words) else 0.5
+    size = np.array(_numbers(fields.get("ScreenSize")))
     return Screen(
-        source,
-        resolution,
-        np.array([across, down]) if words else None,
-        size * _in_metres(size.max()) if len(size) == 2 and size.min() > 0 else None,
-        distance * _in_metres(distance) if distance else None,
+        source=source,
+        resolution=resolution,
+        origin=_origin(fields.get("ScreenOrigin") or fields.get("EnvironmentCoordinates")),
+        size=size * _metres_per_unit(size.max()) if len(size) == 2 and size.min() > 0 else None,
+        distance=distance * _metres_per_unit(distance) if distance else None,
     )
 
 
 def mark_lost(position: Array, screen: Screen) -> None:
-    """Set both coordinates to NaN where one is missing, or where the pair is a tracker's code for no gaze."""
+    """Mark the samples in which one eye was lost, by setting both rows of its (2, samples) `position` to NaN.
+
+    A sample is lost if a coordinate is missing, or if the pair is a tracker's code for no gaze.
+    """
     x, y = position
     lost = ~np.isfinite(x + y)
     # No screen reaches so far, in any unit.
     farthest = max(9999, 2 * screen.resolution.max())
     lost |= (np.abs(position) >= farthest).any(axis=0)
+
     # Tobii Studio scales its code of -1 to the screen. The last pixel's index may stand for the size.
     negative = np.flatnonzero(x < -1)
-    lost[negative[(np.abs(position[:, negative].T + screen.resolution) <= 1).all(axis=1)]] = True
+    is_scaled_code = (np.abs(position[:, negative].T + screen.resolution) <= 1).all(axis=1)
+    lost[negative[is_scaled_code]] = True
+
+    # Codes such as -100 and -999, which lie off a screen whose origin is a corner.
     same = np.flatnonzero(x == y)
     is_central = screen.origin is not None and (screen.origin == 0.5).all()
-    # Codes such as -100 and -999, which lie off a screen whose origin is a corner.
-    lost[same[(x[same] < (-screen.resolution.max() / 2 if is_central else -1)) & (x[same] % 1 == 0)]] = True
+    lowest_real = -screen.resolution.max() / 2 if is_central else -1
+    is_negative_code = (x[same] < lowest_real) & (x[same] % 1 == 0)
+    lost[same[is_negative_code]] = True
+
     for code in (0, -1):
-        if len(rows := same[x[same] == code]):
-            # Around a central origin the pair is also a real place, but real gaze never keeps so still.
-            repeats = (np.diff(position) == 0).all(axis=0)
-            is_real = is_central and len(rows) < len(x)
-            stillness = np.delete(repeats, rows[rows < len(repeats)]).mean() if len(rows) < len(repeats) else 0
-            if not is_real or (np.diff(rows) == 1).sum() / len(rows) > 0.5 + stillness / 2:
-                lost[rows] = True
+        rows = same[x[same] == code]
+        # Around a central origin the pair is also a real place, but real gaze never keeps so still.
+        may_be_real = is_central and len(rows) < len(x)
+        if len(rows) and (not may_be_real or _is_too_still(position, rows)):
+            lost[rows] = True
     position[:, lost] = np.nan
 
 
+def _is_too_still(position: Array, rows: Array) -> bool:
+    """Whether the samples in `rows`, which share a position, follow each other far more often than the rest repeat."""
+    repeats = (np.diff(position) == 0).all(axis=0)
+    share_elsewhere = np.delete(repeats, rows[rows < len(repeats)]).mean() if len(rows) < len(repeats) else 0
+    share_here = (np.diff(rows) == 1).sum() / len(rows)
+    return share_here > 0.5 + share_elsewhere / 2
+
+
+def _declared_unit(metadata: Mapping[str, Any], column: str) -> str | None:
+    """The first known unit that the sidecar gives, for this column or else for all coordinates."""
+    general = [str(metadata.get(key, "")).casefold() for key in ("SampleCoordinateUnits", "SampleCoordinateUnit")]
+    for text in (units_of(metadata, column), *general):
+        for unit, pattern in _UNITS.items():
+            if re.fullmatch(pattern, text):
+                return unit
+    return None
+
+
 def coordinate_unit(metadata: Mapping[str, Any], columns: list[str], position: Array, path: Path) -> str:
+    """Find the unit of the gaze coordinates, such as "pixel" or "degree", from the sidecar's entries for `columns`.
+
+    The (2, samples) `position` is a check on it: coordinates with no unit count as pixels only if they are large.
+    """
     system = str(metadata.get("SampleCoordinateSystem", "gaze-on-screen"))
     if re.sub(r"[\W_]", "", system.casefold()) not in ("gazeonscreen", "n/a", "na"):
         raise DataError(
             f"{path}: its SampleCoordinateSystem is {system}, and only gaze-on-screen can be placed on a "
             "stimulus. Convert it."
         )
-    general = [str(metadata.get(key, "")).casefold() for key in ("SampleCoordinateUnits", "SampleCoordinateUnit")]
-    found = {
-        next(
-            (
-                unit
-                for text in (units_of(metadata, column), *general)
-                for unit, pattern in _UNITS.items()
-                if re.fullmatch(pattern, text)
-            ),
-            None,
-        )
-        for column in columns
-    }
-    if len(found - {None}) > 1:
+    declared = {_declared_unit(metadata, column) for column in columns} - {None}
+    if len(declared) > 1:
         raise DataError(f"{path}: x and y have different Units. Correct the sidecar.")
-    unit = next(iter(found - {None}), None)
-    magnitudes = np.abs(position[:, :: max(1, position.shape[1] // 2000)])
+    unit = declared.pop() if declared else None
+    stride = max(1, position.shape[1] // 2000)
+    magnitudes = np.abs(position[:, ::stride])
     reach = np.nanpercentile(magnitudes, 90) if np.isfinite(magnitudes).any() else np.inf
     if unit is None and reach < 100:
         raise DataError(
@@ -140,13 +182,18 @@ def coordinate_unit(metadata: Mapping[str, Any], columns: list[str], position: A
 
 
 def to_pixels(position: Array, unit: str, screen: Screen, y_axis: str | None) -> Array:
+    """Convert a (2, samples) `position` from its `unit` and the screen's origin into pixels from the top left.
+
+    `y_axis` says whether y grows "up" or "down", and is needed only if the origin is halfway down the screen.
+    """
     source = screen.source
     if screen.origin is None:
         raise DataError(
             f'{source}: no sidecar gives ScreenOrigin, such as ["top", "left"]. Add it under StimulusPresentation '
             "in the task's events.json."
         )
-    origin, direction = screen.origin, np.where(screen.origin == 1, -1.0, 1.0)
+    origin = screen.origin
+    direction = np.where(origin == 1, -1.0, 1.0)
     if origin[1] == 0.5:
         if y_axis is None:
             raise AmbiguityError(
@@ -157,9 +204,11 @@ def to_pixels(position: Array, unit: str, screen: Screen, y_axis: str | None) ->
     if unit in ("degree", "radian"):
         if screen.distance is None:
             raise DataError(f"{source}: gaze in {unit}s needs ScreenDistance. Add it under StimulusPresentation.")
-        # Angles are measured from straight ahead, whatever the origin of the stimuli.
         angles = np.clip(np.radians(position) if unit == "degree" else position, -1.5, 1.5)
-        position, unit, origin = np.tan(angles) * screen.distance, "m", np.array([0.5, 0.5])
+        position = np.tan(angles) * screen.distance
+        unit = "m"
+        # Angles are measured from straight ahead, whatever the origin of the stimuli.
+        origin = np.array([0.5, 0.5])
     if unit in _METRES:
         if screen.size is None:
             raise DataError(
