@@ -4,7 +4,8 @@ from functools import partial
 
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.roster import select_labels
-from bids_asd.eyetrack.measures.runs import map_people, nothing_found
+from bids_asd.eyetrack.measures.recordings import nothing_found
+from bids_asd.eyetrack.measures.runs import map_people
 from bids_asd.eyetrack.report.participant import GazePage
 from bids_asd.eyetrack.settings import EyetrackSettings
 from bids_asd.runtime.errors import Problems, listing

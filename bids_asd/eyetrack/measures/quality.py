@@ -14,12 +14,17 @@ from bids_asd.workflow.study import Study
 
 
 def unusable_gaze(data: GazeData, people: Sequence[str]) -> dict[str, Exclusion]:
-    """Those who were tracked for under --min-valid of the stimulus time, or only on frames that are dropped."""
+    """Find the people whose gaze cannot be analysed, each with the reason.
+
+    They were tracked for under --min-valid of the stimulus time, or have gaze only on frames that are dropped.
+    """
     exclusions = {}
     for person in people:
         share = tracked_share(data.runs[person])
         if share < data.settings.min_valid - 1e-9:
-            reason = f"gaze tracked for {math.floor(1000 * share) / 10:g}% of the stimulus time, under --min-valid"
+            # Rounded down, so that it never reads as enough.
+            percentage = math.floor(1000 * share) / 10
+            reason = f"gaze tracked for {percentage:g}% of the stimulus time, under --min-valid"
             exclusions[person] = Exclusion("gaze tracked for too little of the stimulus time", reason)
     tracked = [person for person in people if person not in exclusions]
     scenes = data.scenes(tracked)
@@ -37,8 +42,12 @@ def _has_gaze_in_a_scene(run: Run, scenes: Mapping[str, Scenes]) -> bool:
 
 
 def data_loss(study: Study[GazeData]) -> dict[str, DataLoss]:
-    """Exclusions and tracked time under "case" and "control", since losses tend to fall on the autistic group."""
-    people, runs = study.roster.considered, study.data.runs
+    """Count the exclusions and the tracked time of each group, under "case" and "control".
+
+    The groups are kept apart since losses tend to fall on the autistic one. Without labels there is nothing to count.
+    """
+    people = study.roster.considered
+    runs = study.data.runs
     if "is_case" not in people:
         return {}
     losses = {}

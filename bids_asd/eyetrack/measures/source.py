@@ -7,7 +7,8 @@ from pathlib import Path
 
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.roster import Exclusion
-from bids_asd.eyetrack.measures.runs import Run, map_people, nothing_found, stimuli_dir
+from bids_asd.eyetrack.measures.recordings import nothing_found, stimuli_dir
+from bids_asd.eyetrack.measures.runs import Run, map_people
 from bids_asd.eyetrack.settings import PIXEL_FEATURES, EyetrackSettings
 from bids_asd.eyetrack.stimulus import weights
 from bids_asd.eyetrack.stimulus.pixel_features import FACE_FEATURES
@@ -32,8 +33,9 @@ def wanted_features(settings: EyetrackSettings) -> list[str]:
 
 @dataclass(frozen=True)
 class GazeData:
-    """The `runs` of everybody whose gaze was read, by participant_id, and the `timelines` of their stimuli, by name.
+    """All that eyetrack has read of a study, and the way to its stimuli's scenes and pixel features.
 
+    `runs` has everybody whose gaze was read, by participant_id, and `timelines` their stimuli, by name.
     `detector_weights` has the file of each detector that the pixel features need.
     """
 
@@ -52,7 +54,10 @@ class GazeData:
         return {person: [one for run in own for one in run.sidecar["GazeDigests"]] for person, own in runs.items()}
 
     def all_digests(self, people: Iterable[str]) -> Digests:
-        """With the recordings of other tasks and sessions too, by which a model knows a person whatever is selected."""
+        """The digests by which a saved model knows these people, whichever of their recordings are selected.
+
+        To their `digests` it adds those of their recordings' files, in every task and session.
+        """
         digests = self.digests(people)
         for person, own in digests.items():
             for suffix in ("physio", "eyetrack"):
@@ -88,7 +93,11 @@ class GazeData:
 
 
 class GazeSource:
-    """The dataset's recordings, and the detectors that these pixel `features` need."""
+    """Reads people's gaze from a dataset.
+
+    Making one finds the weights of the detectors that these pixel `features` need. `labels` are the dataset's
+    participants.
+    """
 
     def __init__(self, settings: EyetrackSettings, dataset: Dataset, features: Sequence[str], workers: Workers) -> None:
         self._settings = settings
@@ -105,6 +114,7 @@ class GazeSource:
         mapped = map_people(self._dataset, self._settings, labels, self._workers)
         if not mapped.runs and not mapped.failures:
             raise nothing_found(self._settings, "anybody")
+        # A failure leaves one person out, unless a flag would settle it or nobody is left.
         failures = mapped.failures.values()
         Problems(error for error in failures if isinstance(error, AmbiguityError) or not mapped.runs).raise_any()
 
