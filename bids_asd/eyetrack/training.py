@@ -42,10 +42,12 @@ class EyetrackTraining(Training[EyetrackModel]):
     def __init__(self, study: Study[GazeData], folds: list[Array], workers: Workers, trainers: Workers) -> None:
         self._study = study
         settings, cohort = study.data.settings, study.cohort
-        self._attention = attention = _attention_settings(study)
+        attention = _attention_settings(study)
         runs = study.data.runs_of(study.people.index)
         stimuli = study.data.stimuli(study.people.index, settings.motion_threshold, workers)
-        self._gaze = gaze = load_gaze_features(runs, stimuli, workers)
+        gaze = load_gaze_features(runs, stimuli, workers)
+        self._attention = attention
+        self._gaze = gaze
         sizes = len(cohort), gaze.n_groups, len(attention.columns)
         log.info("Analysing %d people, %d frame groups and %d features", *sizes)
 
@@ -64,7 +66,8 @@ class EyetrackTraining(Training[EyetrackModel]):
         self.cross_validate = partial(cross_validated_scores, gaze, attention)
 
     def summarise(self, shared: Summary) -> EyetrackSummary:
-        cohort, unseen = self._study.cohort, self._evaluation.on_new_scenes
+        cohort = self._study.cohort
+        unseen = self._evaluation.on_new_scenes
         return EyetrackSummary(
             **vars(shared),
             data_loss=data_loss(self._study),
@@ -84,7 +87,10 @@ class EyetrackTraining(Training[EyetrackModel]):
         return training_parts(results, self._study.data, self._gaze, self.model, features)
 
     def _final_model(self) -> EyetrackModel:
-        cohort, gaze, evaluation = self._study.cohort, self._gaze, self._evaluation
+        """The model to save: the fit on everybody, with the cross-validated AUC of each rule."""
+        cohort = self._study.cohort
+        gaze = self._gaze
+        evaluation = self._evaluation
         final = evaluation.final
         levels = np.split(final.levels, gaze.first_groups[1:-1])
         known_rule = RatedRule(final.rule, float(cohort.performance(evaluation.decisions.score)))

@@ -24,7 +24,9 @@ from bids_asd.runtime.errors import LibraryError, failed_import
 
 # Fixated pixels that a model is trained on, with as many others.
 N_FIXATED = 2**14
-N_SVM_PIXELS, N_SVM_FEATURES, N_TREES = 2**13, 160, 24
+N_SVM_PIXELS = 2**13
+N_SVM_FEATURES = 160
+N_TREES = 24
 _BLOCK = 2**13
 _WITHOUT_TENSORFLOW = (
     "Without TensorFlow, train with --learner svm or --learner forest. The participant level and --model never need it."
@@ -33,7 +35,7 @@ _WITHOUT_TENSORFLOW = (
 
 @dataclass(frozen=True)
 class AttentionSettings:
-    """`columns` are the pixel features that may be used."""
+    """How attention models are trained. `columns` numbers those of `PIXEL_FEATURES` that they may use."""
 
     learner: str
     feature_selection: str
@@ -43,7 +45,10 @@ class AttentionSettings:
 
 @dataclass(frozen=True)
 class AttentionModel:
-    """One group's model. It takes the pixel `features` with these names, less their `mean` and times their `scale`."""
+    """One group's attention model, which tells from a pixel's features how much it draws their gaze.
+
+    Its `predictor` takes the pixel `features` with these names, less their `mean` and times their `scale`.
+    """
 
     learner: str
     features: list[str]
@@ -57,24 +62,30 @@ class AttentionModel:
         return np.array([PIXEL_FEATURES.index(name) for name in self.features])
 
     def __call__(self, pixels: Array) -> Array:
-        """The log odds of fixation for stored (pixels, features)."""
+        """The log odds of fixation, as (pixels,), from (pixels, features) bytes that hold all of `PIXEL_FEATURES`."""
         scores = np.empty(len(pixels), dtype=np.float32)
         for start in range(0, len(pixels), _BLOCK):
             block = cv2.transpose(pixels[start : start + _BLOCK])[self.columns].astype(np.float32)
             block -= self.mean[:, None]
             block *= self.scale[:, None]
             scores[start : start + _BLOCK] = self.predictor(block.T)
-        return logit(np.clip(scores + 0.5, 0.01, 0.99)) if self.learner == "forest" else scores
+        if self.learner == "forest":
+            # A forest gives a probability less a half.
+            return logit(np.clip(scores + 0.5, 0.01, 0.99))
+        return scores
 
 
 def _svm(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
+    """Fit an SVM with a Gaussian kernel, approximated by random Fourier features, to a sample of the pixels."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(pixels))[:N_SVM_PIXELS]
     embedding = RandomFeatures.draw(pixels.shape[1], N_SVM_FEATURES, 0.25 / pixels.shape[1], rng)
-    embedded, labels, ones = embedding(pixels[rows]), is_fixated[rows], np.ones((1, len(rows)))
-    (machine,) = fit_linear(embedded, labels, ones, "squared_hinge", tolerance=1e-2)
+    embedded = embedding(pixels[rows])
+    labels = is_fixated[rows]
+    equal_weights = np.ones((1, len(rows)))
+    (machine,) = fit_linear(embedded, labels, equal_weights, "squared_hinge", tolerance=1e-2)
     # Platt's scaling makes a margin into log odds.
-    (platt,) = fit_linear(machine(embedded)[:, None], labels, ones, "logistic")
+    (platt,) = fit_linear(machine(embedded)[:, None], labels, equal_weights, "logistic")
     slope = platt.weights[0]
     weights = (slope * machine.weights).astype(np.float32)
     return Kernel(embedding, Linear(weights, float(slope * machine.intercept + platt.intercept)))
@@ -92,7 +103,7 @@ def _network(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
 
 @contextmanager
 def _without_keras() -> Iterator[None]:
-    """TensorFlow spends a third of its import on Keras, if it finds it. The network needs none of it."""
+    """Hide Keras, which the network does not need, and on which TensorFlow would spend a third of its import."""
     modules: dict[str, Any] = sys.modules
     modules.setdefault("keras", None)
     try:
@@ -122,11 +133,15 @@ def require_learner(learner: str) -> None:
 
 
 def fit_attention(fixated: Array, unfixated: Array, attention: AttentionSettings) -> AttentionModel:
-    """From equally many stored (pixels, features) of each kind."""
+    """Train one group's attention model to tell `fixated` pixels from `unfixated` ones, on any selected features.
+
+    Both are (pixels, features) bytes that hold all of `PIXEL_FEATURES`, and there are equally many of each.
+    """
     pixels = np.vstack([fixated, unfixated]).take(attention.columns, axis=1).astype(np.float32)
     is_fixated = np.arange(len(pixels)) < len(fixated)
+    mean = pixels.mean(axis=0)
     # A feature that varies by less than a stored level is not blown up.
-    mean, scale = pixels.mean(axis=0), 1 / np.maximum(pixels.std(axis=0), 1)
+    scale = 1 / np.maximum(pixels.std(axis=0), 1)
     pixels -= mean
     pixels *= scale
     chosen = select_features(attention.feature_selection, pixels, is_fixated, attention.seed)

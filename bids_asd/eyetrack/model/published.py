@@ -1,5 +1,7 @@
 """The paper's own procedure: the 350 highest pixels, binary saliency maps, and votes by matching pixels."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,100 +24,141 @@ from bids_asd.runtime.parallel import Workers
 
 N_DIAGNOSIS_FRAMES = 50
 N_PIXELS = 350
+N_FOLDS = 5
 
 
 def group_fixation_map(cells: Array, seconds: Array) -> Array:
-    return cv2.GaussianBlur(np.bincount(cells, seconds, N_CELLS).reshape(GRID).astype(np.float32), (5, 5), 0)
+    """Add up a group's gaze on the grid, and smooth it with the paper's 5 x 5 Gaussian.
+
+    `cells` has the place of each gaze point on the grid, counted row by row, and `seconds` its duration.
+    """
+    summed = np.bincount(cells, seconds, N_CELLS).reshape(GRID).astype(np.float32)
+    return cv2.GaussianBlur(summed, (5, 5), 0)
 
 
 def balanced_pixels(fixation_map: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The cells with the 350 highest values, never a zero one, and as many zero cells at random."""
+    """Choose the paper's training cells from a fixation map: the 350 highest, and as many zero ones at random.
+
+    Both kinds are counted row by row. There are fewer of each if the map has under 350 cells with gaze, or without.
+    """
     values = fixation_map.ravel()
     fixated, zero = np.flatnonzero(values > 0), np.flatnonzero(values == 0)
     n = min(N_PIXELS, len(fixated), len(zero))
-    return fixated[np.argsort(-values[fixated], kind="stable")[:n]], rng.choice(zero, n, replace=False)
+    highest = np.argsort(-values[fixated], kind="stable")[:n]
+    return fixated[highest], rng.choice(zero, n, replace=False)
 
 
 def count_matches(salient: Array, person: Array, cells: Array, n_people: int) -> Array:
-    """For each person, the pixels where their binary fixation map equals the binary saliency map."""
-    person, cells = np.divmod(np.unique(person.astype(np.int64) * N_CELLS + cells), N_CELLS)
-    both = np.bincount(person, salient[cells], n_people)
-    return N_CELLS - salient.sum() - np.bincount(person, minlength=n_people) + 2 * both
+    """Count, as (people,), the cells in which each person's binary fixation map equals the binary saliency map.
+
+    `salient` is that map, row by row. `person` and `cells` have an entry for each gaze point.
+    """
+    distinct = np.unique(person.astype(np.int64) * N_CELLS + cells)
+    person, cells = np.divmod(distinct, N_CELLS)
+    n_fixated = np.bincount(person, minlength=n_people)
+    n_both = np.bincount(person, salient[cells], n_people)
+    return N_CELLS - salient.sum() - n_fixated + 2 * n_both
 
 
 def _gaze_in(gaze: GazeFeatures, points: Points, group: int) -> tuple[Array, Array, Array]:
-    rows = slice(*np.searchsorted(points.group, np.array([group, group + 1], dtype=points.group.dtype)))
+    """The person, cell and seconds of each of the `points` in one frame group."""
+    start, stop = np.searchsorted(points.group, np.array([group, group + 1], dtype=points.group.dtype))
+    rows = slice(start, stop)
     cells = points.row[rows].astype(int) * GRID[1] + points.col[rows]
     return gaze.person_of_run[points.run[rows]], cells, points.seconds[rows]
+
+
+def _features_at(packed: Array, cells: Array) -> Array:
+    row, col = np.divmod(cells, GRID[1])
+    return packed.take(positions(row, col))
 
 
 def _train(
     gaze: GazeFeatures, points: Points, members: Array, groups: Array, attention: AttentionSettings
 ) -> AttentionModel:
-    rng, pixels = np.random.default_rng(attention.seed), []
+    """Train the model of the people in the mask `members`, on the frame groups with the numbers in `groups`."""
+    rng = np.random.default_rng(attention.seed)
+    # The learners take a limited number of pixels, so each frame group gives its share.
+    per_group = math.ceil(N_FIXATED / len(groups))
+    fixated = []
+    unfixated = []
     for group in groups:
         person, cells, seconds = _gaze_in(gaze, points, group)
-        chosen = balanced_pixels(group_fixation_map(cells[members[person]], seconds[members[person]]), rng)
-        # The learners take a limited number of pixels, so each frame group gives its share.
-        share = rng.permutation(len(chosen[0]))[: -(-N_FIXATED // len(groups))]
+        is_member = members[person]
+        highest, zero = balanced_pixels(group_fixation_map(cells[is_member], seconds[is_member]), rng)
+        share = rng.permutation(len(highest))[:per_group]
         stimulus, number = gaze.locate(group)
         packed = stimulus.packed(number)
-        pixels.append([packed.take(positions(*np.divmod(kind[share], GRID[1]))) for kind in chosen])
-    fixated, unfixated = map(np.vstack, zip(*pixels, strict=True))
-    if not len(fixated):
+        fixated.append(_features_at(packed, highest[share]))
+        unfixated.append(_features_at(packed, zero[share]))
+    if not any(len(pixels) for pixels in fixated):
         raise DataError("--as-published: a group has no gaze on the training frames. Leave the flag out.")
-    return fit_attention(fixated, unfixated, attention)
+    return fit_attention(np.vstack(fixated), np.vstack(unfixated), attention)
 
 
 def _votes(
-    gaze: GazeFeatures, points: Points, is_case: Array, train: Array, frames: Array, attention: AttentionSettings
+    gaze: GazeFeatures, points: Points, is_case: Array, train: Array, held_out: Array, attention: AttentionSettings
 ) -> Array:
-    in_training, others = (np.isin(np.arange(len(is_case)), train), np.setdiff1d(np.arange(gaze.n_groups), frames))
+    """For everybody, how many `held_out` frame groups vote for the case model.
+
+    The models learn from the people in `train`, on all the other frame groups.
+    """
+    in_training = np.isin(np.arange(len(is_case)), train)
+    others = np.setdiff1d(np.arange(gaze.n_groups), held_out)
     pair = [_train(gaze, points, in_training & side, others, attention) for side in (is_case, ~is_case)]
     votes = np.zeros(len(is_case))
-    for group in frames:
+    for group in held_out:
         stimulus, number = gaze.locate(group)
-        pixels, (person, cells, _) = stimulus.whole(number), _gaze_in(gaze, points, group)
+        pixels = stimulus.whole(number)
+        person, cells, _ = _gaze_in(gaze, points, group)
         case, control = (count_matches(model(pixels) > 0, person, cells, len(votes)) for model in pair)
         votes += case > control
     return votes
 
 
+def _score(cohort: Cohort, tests: Sequence[Array], votes: Array, sites: dict[str, Array]) -> PublishedScore:
+    """The paper's figures for a pooled cohort's out-of-fold `votes`. `tests` and `sites` have the rows of each."""
+    areas = [float(auc(cohort[test], votes[test])) for test in tests]
+    threshold = youden_threshold(cohort.truth, votes, cohort.weights())
+    flagged = votes >= threshold
+    # The paper's precision is at the cohort's own prevalence.
+    figures = rates(cohort, flagged.astype(float)) | {"precision": float(cohort.truth[flagged].mean())}
+    return PublishedScore(
+        auc=float(np.nanmean(areas)),
+        auc_sd=float(np.nanstd(areas)),
+        **figures,
+        threshold=int(np.ceil(threshold)),
+        most_distinct_votes_in_a_fold=max(len(np.unique(votes[test])) for test in tests),
+        sites={site: {"auc": float(auc(cohort[rows], votes[rows]))} for site, rows in sites.items()},
+    )
+
+
 def as_published(
     gaze: GazeFeatures, points: Points, true: Cohort, shuffled: Cohort, attention: AttentionSettings, workers: Workers
 ) -> Published:
-    """`points` has all of the gaze, unthinned."""
+    """Cross-validate the paper's procedure, with the `true` labels and with `shuffled` ones for comparison.
+
+    `points` has all of the gaze, unthinned. Only the paper's own pixel features are used.
+    """
     attention = replace(attention, columns=attention.columns[attention.columns < len(PAPER_PIXEL_FEATURES)])
-    rng, n_groups = np.random.default_rng(attention.seed), gaze.n_groups
-    frames = np.sort(rng.permutation(n_groups)[: min(N_DIAGNOSIS_FRAMES, n_groups // 2)])
+    rng = np.random.default_rng(attention.seed)
+    n_held_out = min(N_DIAGNOSIS_FRAMES, gaze.n_groups // 2)
+    held_out = np.sort(rng.permutation(gaze.n_groups)[:n_held_out])
     cohorts = {"true": true, "shuffled": shuffled}
-    folds = {name: list(splits(assign_folds(cohort.pooled(), 5, rng))) for name, cohort in cohorts.items()}
+    folds = {name: list(splits(assign_folds(cohort.pooled(), N_FOLDS, rng))) for name, cohort in cohorts.items()}
     tasks = {
-        ("published", name, index): partial(_votes, gaze, points, cohort.truth, train, frames, attention)
+        ("published", name, index): partial(_votes, gaze, points, cohort.truth, train, held_out, attention)
         for name, cohort in cohorts.items()
         for index, (train, _) in enumerate(folds[name])
     }
     done = workers.run("As published", tasks)
 
-    def score(name: str) -> PublishedScore:
-        cohort = cohorts[name].pooled()
+    sites = {site: rows for site, rows in true.by_site().items() if site}
+    scores = {}
+    for name, cohort in cohorts.items():
         tests = [test for _, test in folds[name]]
         votes = np.empty(len(cohort))
         for index, test in enumerate(tests):
             votes[test] = done["published", name, index][test]
-        areas = [float(auc(cohort[test], votes[test])) for test in tests]
-        threshold = youden_threshold(cohort.truth, votes, cohort.weights())
-        flagged = votes >= threshold
-        # The paper's precision is at the cohort's own prevalence.
-        figures = rates(cohort, flagged.astype(float)) | {"precision": float(cohort.truth[flagged].mean())}
-        sites = {site: rows for site, rows in true.by_site().items() if site}
-        return PublishedScore(
-            auc=float(np.nanmean(areas)),
-            auc_sd=float(np.nanstd(areas)),
-            **figures,
-            threshold=int(np.ceil(threshold)),
-            most_distinct_votes_in_a_fold=max(len(np.unique(votes[test])) for test in tests),
-            sites={site: {"auc": float(auc(cohort[rows], votes[rows]))} for site, rows in sites.items()},
-        )
-
-    return Published(**vars(score("true")), n_frames=len(frames), shuffled=score("shuffled"))
+        scores[name] = _score(cohort.pooled(), tests, votes, sites)
+    return Published(**vars(scores["true"]), n_frames=n_held_out, shuffled=scores["shuffled"])

@@ -27,12 +27,15 @@ _COLUMNS["auc"] = "How well that mean alone tells the groups apart within sites;
 
 
 def _reliance(model: AttentionModel, fixated: Array, unfixated: Array, rng: np.random.Generator) -> Array:
-    pixels, signs = np.vstack([fixated, unfixated]), np.repeat([1, -1], len(fixated))
+    """The rise in a model's cross-entropy as each of `PIXEL_FEATURES` is shuffled, and 0 for those it does not use."""
+    pixels = np.vstack([fixated, unfixated])
+    signs = np.repeat([1, -1], len(fixated))
 
     def loss(values: Array) -> float:
         return float(np.logaddexp(0, -signs * model(values)).mean())
 
-    rises, intact = np.zeros(len(PIXEL_FEATURES)), loss(pixels)
+    intact = loss(pixels)
+    rises = np.zeros(len(PIXEL_FEATURES))
     for column in model.columns:
         shuffled = pixels.copy()
         shuffled[:, column] = rng.permutation(pixels[:, column])
@@ -40,23 +43,28 @@ def _reliance(model: AttentionModel, fixated: Array, unfixated: Array, rng: np.r
     return rises
 
 
+def _is_used(model: AttentionModel) -> Array:
+    return np.isin(np.arange(len(PIXEL_FEATURES)), model.columns)
+
+
 def feature_table(
     gaze: GazeFeatures, cohort: Cohort, attention: AttentionSettings, evaluation: Evaluation
 ) -> pd.DataFrame:
-    looked_at, weights = gaze.person_means(gaze.features) / 255, cohort.weights()
-    every, rng = np.arange(len(PIXEL_FEATURES)), np.random.default_rng(attention.seed)
+    """Make the rows of features.tsv: how each feature on offer serves each group's model, and how the groups differ."""
+    looked_at = gaze.person_means(gaze.features) / 255
+    weights = cohort.weights()
+    rng = np.random.default_rng(attention.seed)
     table = pd.DataFrame({"feature": PIXEL_FEATURES, "auc": auc(cohort, looked_at.T)})
     for side, (role, members) in enumerate((("case", cohort.truth), ("control", ~cohort.truth))):
         model = evaluation.final.pair[side]
-        fixated, unfixated = (pixels[::4] for pixels in draw_pixels(gaze, weights * members, attention.seed + 1))
-        table[f"{role}_selected"] = np.isin(every, model.columns)
-        table[f"{role}_frequency"] = np.mean(
-            [np.isin(every, fit.pair[side].columns) for fit in evaluation.fits], axis=0
-        )
-        table[f"{role}_reliance"] = _reliance(model, fixated, unfixated, rng)
+        fixated, unfixated = draw_pixels(gaze, weights * members, attention.seed + 1)
+        table[f"{role}_selected"] = _is_used(model)
+        table[f"{role}_frequency"] = np.mean([_is_used(fit.pair[side]) for fit in evaluation.fits], axis=0)
+        table[f"{role}_reliance"] = _reliance(model, fixated[::4], unfixated[::4], rng)
         table[f"{role}_mean"] = np.average(looked_at, axis=0, weights=weights * members)
     return table.iloc[attention.columns]
 
 
 def write_feature_table(table: pd.DataFrame, folder: Path) -> None:
+    """Write a `feature_table` into `folder` as features.tsv, with the sidecar that describes its columns."""
     write_table(folder / "features.tsv", dict(table.items()), _COLUMNS)

@@ -6,12 +6,20 @@ import scipy
 from bids_asd.runtime.arrays import Array
 
 N_SELECTED = 15
-POPULATION, GENERATIONS, MUTATION = 40, 30, 0.3
-RELIEF_QUERIES, RELIEF_POOL, RELIEF_NEIGHBOURS = 600, 3000, 10
+POPULATION = 40
+GENERATIONS = 30
+# The share of children that are given one feature at random.
+MUTATION = 0.3
+RELIEF_QUERIES = 600
+RELIEF_POOL = 3000
+RELIEF_NEIGHBOURS = 10
 
 
 def genetic(pixels: Array, is_fixated: Array, n_selected: int, rng: np.random.Generator) -> Array:
-    """A subset's fitness is the variance in fixation that its features and their squares explain."""
+    """Choose `n_selected` columns of standardised (pixels, features) by evolving subsets, and return them in order.
+
+    A subset's fitness is the variance in fixation that its features and their squares explain.
+    """
     n_features = pixels.shape[1]
     terms = np.hstack([pixels, np.minimum(pixels**2, 9)]).astype(float)
     terms -= terms.mean(axis=0)
@@ -26,11 +34,14 @@ def genetic(pixels: Array, is_fixated: Array, n_selected: int, rng: np.random.Ge
     def strongest(priority: Array) -> Array:
         return np.argsort(-priority, axis=1)[:, :n_selected]
 
-    population, everyone = strongest(rng.random((POPULATION, n_features))), np.arange(POPULATION)
+    population = strongest(rng.random((POPULATION, n_features)))
+    everyone = np.arange(POPULATION)
     for _ in range(GENERATIONS):
         scores = fitness(population)
+        # Each of a child's two parents is the fittest of three.
         rivals = rng.integers(POPULATION, size=(2, POPULATION, 3))
-        parents = np.take_along_axis(rivals, scores[rivals].argmax(axis=2)[..., None], axis=2)[..., 0]
+        winners = scores[rivals].argmax(axis=2, keepdims=True)
+        parents = np.take_along_axis(rivals, winners, axis=2)[..., 0]
         # A child has what both parents share, and fills up at random from what either has.
         priority = rng.random((POPULATION, n_features))
         for parent in parents:
@@ -44,7 +55,10 @@ def genetic(pixels: Array, is_fixated: Array, n_selected: int, rng: np.random.Ge
 
 
 def relief(pixels: Array, is_fixated: Array, n_selected: int, rng: np.random.Generator) -> Array:
-    """ReliefF: a good feature differs more from the nearest pixels of the other class than of the same."""
+    """Choose `n_selected` columns of standardised (pixels, features) by ReliefF, and return them in order.
+
+    A good feature differs more from the nearest pixels of the other class than from those of the same.
+    """
     rows = rng.permutation(len(pixels))[: RELIEF_QUERIES + RELIEF_POOL]
     queries, pool = np.split(rows, [min(RELIEF_QUERIES, len(rows) // 2)])
     relevance = np.zeros(pixels.shape[1])
@@ -58,7 +72,11 @@ def relief(pixels: Array, is_fixated: Array, n_selected: int, rng: np.random.Gen
 
 
 def select_features(method: str, pixels: Array, is_fixated: Array, seed: int) -> Array:
-    """Column numbers of standardised (pixels, features)."""
+    """Choose the columns of standardised (pixels, features) that a model will use, by --feature-selection's `method`.
+
+    All are kept if the method is "none", or if there are no more than `N_SELECTED`.
+    """
     if method == "none" or pixels.shape[1] <= N_SELECTED:
         return np.arange(pixels.shape[1])
-    return {"genetic": genetic, "relief": relief}[method](pixels, is_fixated, N_SELECTED, np.random.default_rng(seed))
+    select = {"genetic": genetic, "relief": relief}[method]
+    return select(pixels, is_fixated, N_SELECTED, np.random.default_rng(seed))

@@ -40,7 +40,10 @@ class EyetrackModel:
         return [name for name in PIXEL_FEATURES if any(name in model.features for model in self.pair)]
 
     def score(self, gaze: GazeFeatures, likelihoods: Likelihoods) -> dict[str, Array]:
-        """The columns of predictions.tsv, each (people,), by the rule for the stimuli that each person saw most."""
+        """Score people, each by the rule for the kind of stimulus, known or new, that most of their gaze is on.
+
+        Gives the columns of predictions.tsv, each (people,).
+        """
         levels = likelihoods.expected.copy()
         is_known = np.zeros(gaze.n_groups, dtype=bool)
         for stimulus, first in zip(gaze.stimuli, gaze.first_groups, strict=False):
@@ -60,6 +63,7 @@ class EyetrackModel:
         }
 
     def _on_new_stimuli(self, scores: Array) -> tuple[Decisions, str]:
+        """The decisions for (people, 2) evidence from stimuli that the model never saw, and the name of their rule."""
         if self.new_rule:
             return self.new_rule.rule(scores), f"for new stimuli (AUC {self.new_rule.auc:.2f} on held-out scenes)"
         undecided = Decisions(expit(scores.sum(axis=1)), np.full(len(scores), np.nan))
