@@ -26,12 +26,13 @@ def training_parts(
     summary = results.summary
     moments = choose_moments(gaze)
     sections = [
-        *([_as_published(summary, summary.as_published)] if summary.as_published else []),
         gaze_and_saliency(results, gaze, model.pair, moments),
         _reliance(results, features, selects=data.settings.feature_selection != "none"),
         stimuli_and_features(results, gaze, moments, list(features["feature"]), "face" in data.detector_weights),
         _data_loss(results, data),
     ]
+    if summary.as_published:
+        sections.insert(0, _as_published(summary, summary.as_published))
     unseen = summary.held_out_scenes
     comparisons = [Estimate("On scenes never seen", unseen.auc, unseen.auc_ci)] if unseen else []
     return OwnParts(sections, training_methods(data, summary), [PAPER], comparisons)
@@ -90,6 +91,7 @@ def _reliance(results: Results, table: pd.DataFrame, selects: bool) -> Section:
 
 
 def _choice(row: dict[Any, Any], role: str) -> str:
+    """Whether the final model of one `role` uses the feature in this row, and how many of the folds' models do."""
     return f"{'yes' if row[f'{role}_selected'] else 'no'} ({row[f'{role}_frequency']:.0%} of folds)"
 
 

@@ -36,13 +36,14 @@ class Moment:
 
 
 def choose_moments(gaze: GazeFeatures) -> list[Moment]:
-    """The middles of a few scenes, or moments spread over the only ones."""
+    """Choose the frame groups to show: the middles of a few scenes, or evenly spread ones if scenes are too few."""
     scenes = gaze.scene_of_group
     parts = [np.flatnonzero(scenes == scene) for scene in np.unique(scenes)]
     if len(parts) < N_SHOWN:
         parts = np.array_split(np.arange(len(scenes)), min(N_SHOWN, len(scenes)))
     chosen = np.unique(np.linspace(0, len(parts) - 1, N_SHOWN).round().astype(int))
-    return [Moment(gaze, int(parts[index][len(parts[index]) // 2])) for index in chosen]
+    middles = [part[len(part) // 2] for part in parts]
+    return [Moment(gaze, int(middles[index])) for index in chosen]
 
 
 def gaze_and_saliency(results: GroupResults[Any], gaze: GazeFeatures, pair: Pair, moments: Sequence[Moment]) -> Section:

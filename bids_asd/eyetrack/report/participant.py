@@ -46,7 +46,7 @@ class GazePage:
     def of(
         cls, person: str, runs: Sequence[Run], timelines: Mapping[str, Timeline], settings: EyetrackSettings
     ) -> "GazePage":
-        """With only this person's share of the `timelines`, since the page is sent to a worker."""
+        """Make a person's page, with only the `timelines` of their own stimuli, since it is sent to a worker."""
         return cls(person, runs, {name: timelines[name] for run in runs for name in run.sidecar["Stimuli"]}, settings)
 
     def write(
@@ -84,8 +84,10 @@ class GazePage:
         maps = run.maps()
         samples = [(name, frame) for name in maps for frame in self.timelines[name].sample_frames]
         shown = []
-        for name, frame in samples[:: math.ceil(len(samples) / MAX_PICTURES_PER_RUN)]:
-            timeline, fixations = self.timelines[name], maps[name]
+        stride = math.ceil(len(samples) / MAX_PICTURES_PER_RUN)
+        for name, frame in samples[::stride]:
+            timeline = self.timelines[name]
+            fixations = maps[name]
             near = np.abs(timeline.edges[fixations.frame] - timeline.edges[frame]) <= SECONDS_AROUND_FRAME
             picture = sample_pictures(timeline.digest, self.settings.work)[frame]
             image = pictures.with_gaze(picture, fixations.row[near], fixations.col[near])
@@ -105,21 +107,26 @@ class GazePage:
         return Section("Tracked time", [Table(["Run", "Shown", "Tracked", "On the stimulus"], rows), note])
 
 
+def _lean(votes: Votes) -> Array:
+    """How far each bar leans to the case model. Beyond `MAX_BARS`, a bar is the mean of several frame groups."""
+    differences = votes["case_score"] - votes["control_score"]
+    if len(differences) <= MAX_BARS:
+        return np.nan_to_num(differences)
+    return np.array([np.nansum(part) / len(part) for part in np.array_split(differences, MAX_BARS)])
+
+
 def _vote_bars(votes: Votes, groups: Mapping[str, str]) -> Picture:
-    parts = np.array_split(votes["case_score"] - votes["control_score"], min(MAX_BARS, len(votes["vote"])))
-    lean = (
-        np.array([np.nansum(part) / len(part) for part in parts])
-        if len(parts[0]) > 1
-        else np.nan_to_num(np.ravel(parts))
-    )
-    heights, width = 50 * lean / max(np.abs(lean).max(), 1e-9), 900 / len(parts)
-    bars = [
-        "".join(
-            f"M{i * width:.1f} 55h{width:.1f}v{-heights[i]:.1f}h{-width:.1f}z"
-            for i in np.flatnonzero(sign * heights > 0)
+    """Chart one run's frame groups as bars: up for the case model, and down for the control model."""
+    lean = _lean(votes)
+    heights = 50 * lean / max(np.abs(lean).max(), 1e-9)
+    width = 900 / len(lean)
+
+    def bars(is_drawn: Array) -> str:
+        return "".join(
+            f"M{i * width:.1f} 55h{width:.1f}v{-heights[i]:.1f}h{-width:.1f}z" for i in np.flatnonzero(is_drawn)
         )
-        for sign in (1, -1)
-    ]
+
+    up, down = bars(heights > 0), bars(heights < 0)
     times = votes["stim_time"][np.linspace(0, len(votes["vote"]) - 1, 5).round().astype(int)]
     ticks = "".join(
         f'<text x="{225 * i}" y="124" text-anchor="{anchor}">{times[i]:.1f} s</text>'
@@ -128,7 +135,7 @@ def _vote_bars(votes: Votes, groups: Mapping[str, str]) -> Picture:
     svg = (
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 130" width="990" height="143" '
         'font-family="sans-serif" '
-        f'font-size="12"><path d="{bars[0]}" fill="{CASE}"/><path d="{bars[1]}" fill="{CONTROL}"/>'
+        f'font-size="12"><path d="{up}" fill="{CASE}"/><path d="{down}" fill="{CONTROL}"/>'
         f'<path d="M0 55h900" stroke="#374151"/>{ticks}</svg>'
     )
     vote = votes["vote"]

@@ -92,7 +92,8 @@ def _frame_groups(gaze: GazeFeatures) -> dict[str, Array]:
 
 def _count_votes(gaze: GazeFeatures, at_points: Array, rows: Array) -> dict[str, Array]:
     """The columns that say how the gaze points in `rows` voted in each frame group."""
-    group, seconds, n_groups = gaze.points.group[rows], gaze.points.seconds[rows], gaze.n_groups
+    group, seconds = gaze.points.group[rows], gaze.points.seconds[rows]
+    n_groups = gaze.n_groups
     total = np.bincount(group, seconds, n_groups)
     has_gaze = total > 0
     sums = (np.bincount(group, seconds * column, n_groups) for column in at_points[rows].T)
