@@ -34,8 +34,8 @@ class Problem:
 class Elimination:
     """The order in which a ranker gave up the features of one `Problem`, and its scores along the way.
 
-    `best_first` has the columns, starting with the last to leave. `decisions` is (features, held-out people): row `k -
-    1` has the scores with the best k features, positive for a case, or NaN if k was not tried. `is_tied` masks the
+    `best_first` has the columns, starting with the last to leave. `decisions` is (features, held-out people). Its row
+    `k - 1` has the scores with the best k features, positive for a case, or NaN if k was not tried. `is_tied` masks the
     features to which the ranker gave no weight, so that their place in the order means nothing.
     """
 

@@ -19,14 +19,14 @@ _PARCELLATIONS = {"dk": "Desikan-Killiany", "dkt": "Desikan-Killiany-Tourville"}
 
 def describe_features(model: SmriModel) -> str:
     """The model's inputs as a phrase, such as "68 cortical features (regional thickness, ...)"."""
-    n_cortical = sum(feature.is_cortical for feature in model.features)
-    n_subcortical = len(model.features) - n_cortical
-    measures = joined(dict.fromkeys(feature.measure for feature in model.features))
-    kind = f"the median minus and plus the {model.spread} of vertex" if model.spread else "regional"
-    atlas = _PARCELLATIONS[model.parcellation]
+    cortical = [feature for feature in model.features if feature.is_cortical]
+    n_subcortical = len(model.features) - len(cortical)
     parts = []
-    if n_cortical:
-        parts.append(f"{n_cortical} cortical features ({kind} {measures}, in the {atlas} parcellation)")
+    if cortical:
+        kind = f"the median minus and plus the {model.spread} of vertex" if model.spread else "regional"
+        measures = joined(dict.fromkeys(feature.measure for feature in cortical))
+        atlas = _PARCELLATIONS[model.parcellation]
+        parts.append(f"{len(cortical)} cortical features ({kind} {measures}, in the {atlas} parcellation)")
     if n_subcortical:
         parts.append(f"{n_subcortical} subcortical volumes")
     return " and ".join(parts)
