@@ -40,7 +40,10 @@ class Workers:
     dask_scheduler: str | None = None
 
     def run(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> dict[K, T]:
-        """Each task's result, under its key and in the same order. Progress is shown if there is a `description`."""
+        """Run the tasks, and return each result under its task's key, in the order of `tasks`.
+
+        Progress is shown under `description`, unless that is empty.
+        """
         results = dict(self.as_completed(description, tasks))
         return {key: results[key] for key in tasks}
 
@@ -48,10 +51,11 @@ class Workers:
         """Like `run`, but a task with bad input stops no other: returns the results and the errors."""
         done = self.run(description, {key: partial(_result_or_error, task) for key, task in tasks.items()})
         errors = {key: result for key, result in done.items() if isinstance(result, AppError)}
-        return {key: result for key, result in done.items() if not isinstance(result, AppError)}, errors
+        results = {key: result for key, result in done.items() if not isinstance(result, AppError)}
+        return results, errors
 
     def as_completed(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> Generator[tuple[K, T]]:
-        """Each key and result as soon as it is there. Closing the generator ends the other tasks."""
+        """Run the tasks, and yield each key and result as it arrives. Closing the generator ends the other tasks."""
         # Starting a process takes longer than most single tasks.
         workers = SERIAL if len(tasks) == 1 and not self.dask_scheduler else self
         with workers._dispatch(tasks) as results:
@@ -59,12 +63,19 @@ class Workers:
 
     @contextmanager
     def start(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> Iterator[Callable[[], dict[K, T]]]:
-        """Run the tasks beside the block. What is yielded waits for their results; if it is not called, they end."""
+        """Run the tasks in the background while the `with` block does other work.
+
+        Yields a function that waits for their results. If the block does not call it, the tasks are ended. With one
+        processor, nothing runs until it is called.
+        """
         with self._dispatch(tasks) as results:
             yield lambda: dict(_with_progress(results, description, len(tasks)))
 
     def stream(self, function: Callable[[K], T], items: Iterable[K]) -> Iterator[T]:
-        """`map` on threads, for work that releases Python's lock, with only a few items in memory at a time."""
+        """Apply `function` to each item on threads, and yield the results in order.
+
+        It suits work that releases Python's lock. Only a few items are in memory at a time.
+        """
         if self.n_cpus == 1:
             yield from map(function, items)
             return
@@ -80,6 +91,7 @@ class Workers:
 
     @contextmanager
     def _dispatch(self, tasks: Mapping[K, Callable[[], T]]) -> Iterator[Iterator[tuple[K, T]]]:
+        """Hand the tasks to this thread, the pool or the cluster, and yield their keys and results as they finish."""
         if not tasks or (self.n_cpus == 1 and not self.dask_scheduler):
             yield ((key, task()) for key, task in tasks.items())
             return
@@ -98,7 +110,8 @@ class Workers:
                 parallel = Parallel(self.n_cpus, backend="loky", return_as="generator_unordered", **options)
                 call = _call
             try:
-                yield stack.enter_context(_abandoning(parallel(delayed(call)(*item) for item in tasks.items())))
+                results = parallel(delayed(call)(key, task) for key, task in tasks.items())
+                yield stack.enter_context(_abandoning(results))
             except BrokenProcessPool:
                 raise KilledError from None
 
@@ -118,7 +131,10 @@ def when_parent_ends(parent_id: int, action: Callable[[], object]) -> None:
 
 
 def follow_command(command_id: int, clean_up: Callable[[], None]) -> None:
-    """Make this worker leave Ctrl-C to the command, and `clean_up` and exit if the command is killed."""
+    """Tie this worker process to the command that started it, whose process id is `command_id`.
+
+    The worker ignores Ctrl-C, which the command handles. If the command is killed, it calls `clean_up` and exits.
+    """
 
     def end() -> None:
         try:
@@ -131,7 +147,10 @@ def follow_command(command_id: int, clean_up: Callable[[], None]) -> None:
 
 
 def collect_garbage_rarely() -> None:
-    """Spare this process two seconds of searching the libraries' millions of lasting objects, at import and at exit."""
+    """Make Python's garbage collector run seldom in this process.
+
+    That saves two seconds of searching the libraries' millions of lasting objects, at import and at exit.
+    """
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
@@ -179,6 +198,7 @@ def _result_or_error(task: Callable[[], T]) -> T | AppError:
 
 
 def _call(key: K, task: Callable[[], T]) -> tuple[K, T]:
+    """Run a task in a worker, and return its result with its key, since results arrive in any order."""
     try:
         return key, task()
     except Exception as error:
@@ -189,7 +209,10 @@ def _call(key: K, task: Callable[[], T]) -> tuple[K, T]:
 
 
 def _call_on_one_thread(key: K, task: Callable[[], T]) -> tuple[K, T]:
-    """Sums depend on the number of BLAS threads. Local workers inherit the command's one, but Dask's do not."""
+    """Run a task on a Dask worker, with BLAS held to one thread.
+
+    Sums depend on the number of BLAS threads. Local workers inherit the command's one, but Dask's do not.
+    """
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)
@@ -197,6 +220,7 @@ def _call_on_one_thread(key: K, task: Callable[[], T]) -> tuple[K, T]:
 
 
 def _connect(address: str) -> Any:
+    """A client of the Dask scheduler at `address`."""
     try:
         from distributed import Client
     except ImportError:

@@ -16,7 +16,7 @@ CALLER_VARIABLE = "BIDS_ASD_CALLER"
 
 
 class _ForCaller(logging.Formatter):
-    """One line of JSON a record, which the Python API turns back into a record."""
+    """Formats each log record as one line of JSON, which the Python API turns back into a record."""
 
     def format(self, record: logging.LogRecord) -> str:
         return json.dumps({"bids_asd_level": record.levelno, "message": record.getMessage()})
@@ -43,6 +43,7 @@ def start_logging() -> None:
 
 
 def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """Yield the `items`, of which there are `total`, and show progress: a bar on a terminal, else a few log lines."""
     if sys.stderr.isatty():
         from rich import get_console, markup, progress
 

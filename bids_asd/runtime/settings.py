@@ -49,6 +49,10 @@ class Settings:
         return self.work_dir or self.output_dir / "work"
 
     def affecting(self, what: str) -> dict[str, Any]:
-        """The settings that the "results", or the "training" of each fold, depend on."""
+        """The settings, by name, that go into the fingerprint of some stored work.
+
+        `what` is "results" for a whole analysis, or "training" for the fits of its folds. A field with no metadata
+        affects both.
+        """
         names = [one.name for one in fields(self) if what in one.metadata.get("affects", (what,))]
         return {name: getattr(self, name) for name in names}
