@@ -29,7 +29,11 @@ DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zi
 
 
 def to_tree(value: Any, arrays: dict[str, Array], describe: Callable[[Any], tuple[str, dict[str, Any]]]) -> Any:
-    """A JSON tree for `value`, whose arrays are moved to `arrays`. `describe` gives an object's kind and fields."""
+    """Turn `value` into a tree that JSON can hold.
+
+    Each array is added to `arrays`, and the tree has only its name. `describe` gives the kind and the fields of a
+    dataclass or a named tuple.
+    """
     if isinstance(value, np.ndarray):
         name = f"a{len(arrays)}"
         arrays[name] = value
@@ -64,7 +68,7 @@ def from_tree(tree: Any, arrays: Mapping[str, Array], build: Callable[[str, dict
 
 
 def pack(arrays: dict[str, Array]) -> bytes:
-    """The bytes of an .npz file."""
+    """The bytes of an uncompressed .npz file that holds these arrays."""
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)
     return buffer.getvalue()
@@ -76,6 +80,7 @@ def _describe(value: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _build(kind: str, parts: dict[str, Any]) -> Any:
+    """The dataclass that `_describe` described. Any class from outside this package is refused."""
     module, _, name = kind.partition(":")
     cls: Any = getattr(sys.modules[module], name)
     if not (isinstance(cls, type) and is_dataclass(cls) and cls.__module__.startswith("bids_asd.")):
@@ -87,7 +92,8 @@ def save(path: Path, value: Any) -> None:
     """Store arrays, plain values, and dataclasses made of them."""
     arrays: dict[str, Array] = {}
     tree = json.dumps(to_tree(value, arrays, _describe))
-    write(path, pack({**arrays, "tree": np.frombuffer(tree.encode(), np.uint8)}))
+    arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
+    write(path, pack(arrays))
 
 
 def load(path: Path) -> Any:
@@ -106,6 +112,7 @@ class ResumingWorkers(Workers):
     folder: Path
 
     def run(self, description: str, tasks: Mapping[K, Callable[[], T]]) -> dict[K, T]:
+        """Like `Workers.run`, but load the results that are in `folder`, and save each new one as it arrives."""
         paths = {key: self.folder / f"{fingerprint(key)}.npz" for key in tasks}
         results = {key: load(path) for key, path in paths.items()}
         waiting = {key: task for key, task in tasks.items() if results[key] is None}

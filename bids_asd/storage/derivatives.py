@@ -35,35 +35,51 @@ _FORMULA = re.compile(r"[=+\-@]")
 
 def prepare_output(settings: Settings) -> None:
     """Claim the output folder for this app, or refuse one that belongs to something else."""
-    root, source = settings.output_dir.resolve(), settings.bids_dir.resolve()
-    for name, folder in (("output", root), ("work", settings.work.resolve())):
-        if folder.is_relative_to(source) and not folder.is_relative_to(source / "derivatives"):
-            raise OutputError(
-                f"The {name} folder {folder} would mix with the input dataset. Choose one outside it, "
-                f"or {source / 'derivatives' / settings.app}."
-            )
-    description = root / "dataset_description.json"
-    if description.exists():
-        makers = read_json(description).get("GeneratedBy")
-        owner = makers[0].get("Name") if isinstance(makers, list) and makers and isinstance(makers[0], dict) else None
-        if owner != settings.app:
-            raise OutputError(f"{root} already belongs to {owner or 'another dataset'}. Choose another output folder.")
+    root = settings.output_dir.resolve()
+    _require_outside_input("output", root, settings)
+    _require_outside_input("work", settings.work.resolve(), settings)
+    _require_unclaimed(root, settings.app)
     try:
-        if not description.exists():
-            generated_by = [{"Name": settings.app, "Version": __version__, "Description": RESEARCH_ONLY}]
-            content = {"Name": f"{settings.app} outputs", "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
-            write_json(description, content | {"GeneratedBy": generated_by})
-        for name, text in (
-            (".bidsignore", "\n".join(_IGNORED)),
-            ("README", f"Outputs of {settings.app}. Open group.html first. {RESEARCH_ONLY}"),
-        ):
-            if not (root / name).exists():
-                write(root / name, text + "\n")
+        _write_top_level_files(root, settings.app)
     except InputOutputError as error:
         raise OutputError(str(error)) from None
 
 
+def _require_outside_input(name: str, folder: Path, settings: Settings) -> None:
+    source = settings.bids_dir.resolve()
+    if folder.is_relative_to(source) and not folder.is_relative_to(source / "derivatives"):
+        raise OutputError(
+            f"The {name} folder {folder} would mix with the input dataset. Choose one outside it, "
+            f"or {source / 'derivatives' / settings.app}."
+        )
+
+
+def _require_unclaimed(root: Path, app: str) -> None:
+    """Refuse a folder that describes itself as a dataset, unless `app` made it."""
+    description = root / "dataset_description.json"
+    if not description.exists():
+        return
+    makers = read_json(description).get("GeneratedBy")
+    owner = makers[0].get("Name") if isinstance(makers, list) and makers and isinstance(makers[0], dict) else None
+    if owner != app:
+        raise OutputError(f"{root} already belongs to {owner or 'another dataset'}. Choose another output folder.")
+
+
+def _write_top_level_files(root: Path, app: str) -> None:
+    """Write the description, .bidsignore and README of a derivative, leaving alone any that are there."""
+    description = root / "dataset_description.json"
+    if not description.exists():
+        generated_by = [{"Name": app, "Version": __version__, "Description": RESEARCH_ONLY}]
+        content = {"Name": f"{app} outputs", "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
+        write_json(description, content | {"GeneratedBy": generated_by})
+    texts = {".bidsignore": "\n".join(_IGNORED), "README": f"Outputs of {app}. Open group.html first. {RESEARCH_ONLY}"}
+    for name, text in texts.items():
+        if not (root / name).exists():
+            write(root / name, text + "\n")
+
+
 def _cells(values: Any) -> list[str]:
+    """The text of each cell of one column."""
     values = np.asarray(values) if hasattr(values, "dtype") else np.array(values, dtype=object)
     if values.dtype == object or len(values) < 1000:
         return [_cell(value) for value in values.tolist()]
@@ -76,7 +92,9 @@ def _cell(value: Any) -> str:
     if isinstance(value, str):
         text = " ".join(value.split())
         # A spreadsheet would run text such as =HYPERLINK(...) as a formula.
-        return "'" + text if _FORMULA.match(text) else text or "n/a"
+        if _FORMULA.match(text):
+            return "'" + text
+        return text or "n/a"
     if value is None or value != value:
         return "n/a"
     return f"{value:.10g}"
@@ -88,7 +106,7 @@ def unescaped(cell: str) -> str:
 
 
 def table_text(columns: Mapping[str, Any], descriptions: Mapping[str, str]) -> str:
-    """The described columns as TSV, in the order of `descriptions`."""
+    """A table as TSV text. It has those `columns` that `descriptions` names, in the order of `descriptions`."""
     names = [name for name in descriptions if name in columns]
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
@@ -100,7 +118,10 @@ def table_text(columns: Mapping[str, Any], descriptions: Mapping[str, str]) -> s
 def write_table(
     path: Path, columns: Mapping[str, Any], descriptions: Mapping[str, str], extra: Mapping[str, Any] | None = None
 ) -> None:
-    """Write the described columns, and then the sidecar with any `extra` fields."""
+    """Write a TSV file as `table_text` spells it, and then the JSON sidecar that describes its columns.
+
+    With `extra` fields, the sidecar also gets those and the table's digest, by which a later edit is noticed.
+    """
     write(path, table_text(columns, descriptions))
     names = [name for name in descriptions if name in columns]
     sidecar: dict[str, Any] = {name: {"Description": descriptions[name]} for name in names}
@@ -119,6 +140,7 @@ def _versions() -> dict[str, str]:
 
 
 def provenance(settings: Settings) -> dict[str, Any]:
+    """What is needed to repeat a run: the app, the date, the seed, the code, the libraries and the settings."""
     return {
         "App": settings.app,
         "Date": datetime.now(UTC).isoformat(timespec="seconds"),

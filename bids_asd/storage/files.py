@@ -17,6 +17,7 @@ MAX_JSON_BYTES = 64 * 2**20
 
 
 def require_file(path: Path, max_bytes: float = math.inf) -> None:
+    """Raise an error that says what is wrong, unless `path` is a file of at most `max_bytes`."""
     if path.is_symlink() and not path.exists():
         raise MissingInputError(f"{path} is a link to nothing. If it is annexed, fetch it with `datalad get`.")
     if not path.is_file():
@@ -27,6 +28,7 @@ def require_file(path: Path, max_bytes: float = math.inf) -> None:
 
 
 def read_bytes(path: Path, max_bytes: float = math.inf) -> bytes:
+    """A file's content, or an `AppError` if it is missing, unreadable or over `max_bytes`."""
     require_file(path, max_bytes)
     try:
         return path.read_bytes()
@@ -35,11 +37,13 @@ def read_bytes(path: Path, max_bytes: float = math.inf) -> bytes:
 
 
 def read_text(path: Path, max_bytes: float = math.inf) -> str:
+    """A file's text, whether it was saved as UTF-8, UTF-16 or Windows-1252."""
     # A byte-order mark, else the first of these that fits. Statistical detectors garble short UTF-8 files.
     return UnicodeDammit(read_bytes(path, max_bytes), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """The object that a JSON file holds, or an `AppError` if it holds anything else."""
     try:
         content = json.loads(read_text(path, MAX_JSON_BYTES))
     except (ValueError, RecursionError) as error:
@@ -67,11 +71,16 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def lock_for(path: Path) -> FileLock:
-    """Hidden, like every short-lived file: the validator may be listing this folder, and fails if a file vanishes."""
+    """A lock, not yet acquired, by which jobs take turns to write `path`.
+
+    Its file is hidden, like every short-lived one: the validator may be listing this folder, and fails if a file
+    vanishes.
+    """
     return FileLock(path.with_name(f".{path.name}.lock"))
 
 
 def write(path: Path, content: str | bytes) -> None:
+    """Write a file atomically, and make its folder if need be. Text is saved as UTF-8."""
     with atomic(path) as temporary:
         temporary.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
@@ -90,4 +99,5 @@ def plain(value: Any) -> Any:
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write `content` atomically as indented JSON, with null for NaN."""
     write(path, json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n")

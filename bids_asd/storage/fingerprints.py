@@ -14,6 +14,7 @@ from bids_asd.storage.files import require_file
 
 
 def _summarise(value: Any) -> Any:
+    """What stands for a value in a fingerprint when JSON cannot hold it."""
     if isinstance(value, np.ndarray) and value.dtype != object:
         return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
     if hasattr(value, "tolist"):
@@ -27,6 +28,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's content, in hexadecimal."""
     require_file(path)
     try:
         with path.open("rb") as stream:
@@ -36,7 +38,10 @@ def file_digest(path: Path) -> str:
 
 
 def file_stamp(path: Path) -> tuple[int, int, int] | None:
-    """Changes whenever the file is rewritten, even with its old date, at no cost of reading it."""
+    """A cheap sign of whether a file has changed: its size and two timestamps, or None if it cannot be found.
+
+    It changes whenever the file is rewritten, even with its old date, and the file is not read.
+    """
     try:
         status = path.stat()
     except OSError:
@@ -46,7 +51,10 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
 
 @cache
 def code_digest() -> str:
-    """Installs from git share a version number, so cached work is tied to the source itself."""
+    """A digest of this package's code and templates.
+
+    Installs from git share a version number, so cached work is tied to the source itself.
+    """
     package = Path(bids_asd.__file__).parent
     sources = sorted([*package.rglob("*.py"), *package.rglob("*.html")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

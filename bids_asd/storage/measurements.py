@@ -18,7 +18,10 @@ _ORIGINS = ("Fingerprint", "Images", "Reconstruction")
 
 @dataclass(frozen=True)
 class Measurements:
-    """The participant tables under `root`. Analyses derive tables called `result_desc` from them."""
+    """Writes and removes the tables that the participant level measures, under `root`.
+
+    `result_desc` is the `desc` of the tables that analyses derive from them, which go when their source changes.
+    """
 
     root: Path
     result_desc: str
@@ -26,13 +29,10 @@ class Measurements:
     def store(
         self, path: Path, columns: Mapping[str, Any], descriptions: Mapping[str, str], sidecar: Mapping[str, Any]
     ) -> None:
-        """Write a table. If that changes it, the person's results from the old one go first."""
+        """Write a table. If that changes it, the person's results from the old one are removed first."""
         if path.exists():
-            earlier = stored_sidecar(path)
-            # A field that an earlier release did not write is no change.
-            compared = (earlier.keys() & sidecar.keys()) - set(_ORIGINS)
-            is_same = bool(earlier) and all(earlier[key] == plain(sidecar[key]) for key in compared)
-            if not is_same or path.read_bytes() != table_text(columns, descriptions).encode():
+            is_same = _has_sidecar(path, sidecar) and path.read_bytes() == table_text(columns, descriptions).encode()
+            if not is_same:
                 self._remove_results(path)
         write_table(path, columns, descriptions, {**sidecar, "FormatVersion": FORMAT_VERSION})
 
@@ -43,6 +43,7 @@ class Measurements:
             file.unlink(missing_ok=True)
 
     def _remove_results(self, table: Path) -> None:
+        """Remove what every analysis, whatever its label, gave the person whose table this is."""
         person = table.name.partition("_")[0]
         predictions = (self.root / person).glob(f"{person}_desc-*_prediction.json")
         labels = [path.name.split("_")[1].removeprefix("desc-") for path in predictions]
@@ -64,6 +65,14 @@ def stored_sidecar(table: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade bids-asd, or choose another output folder."
         )
     return sidecar
+
+
+def _has_sidecar(table: Path, sidecar: Mapping[str, Any]) -> bool:
+    """Whether a table's stored sidecar agrees with this one in every field that a result could depend on."""
+    earlier = stored_sidecar(table)
+    # A field that an earlier release did not write is no change.
+    compared = (earlier.keys() & sidecar.keys()) - set(_ORIGINS)
+    return bool(earlier) and all(earlier[key] == plain(sidecar[key]) for key in compared)
 
 
 def needs_writing(report: Path, tables: Iterable[Path]) -> bool:

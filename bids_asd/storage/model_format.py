@@ -29,21 +29,28 @@ class Record:
 
 @dataclass(frozen=True)
 class Stored:
-    """An object as the present format has it, before it is built."""
+    """One object of a model file, as its kind and its fields in the present format, before it is built."""
 
     kind: str
     fields: Fields
 
 
 def upgraded(kind: str, /, *same: str, **renamed: str) -> Upgrade:
-    """An upgrade that only picks and renames fields. `renamed` maps a present name to the earlier one."""
+    """Make an upgrade that turns an object of an earlier format into a `kind`, by picking and renaming its fields.
+
+    `same` keep their names. `renamed` maps a present name to the earlier one.
+    """
     sources = {name: name for name in same} | renamed
     return lambda earlier: Stored(kind, {name: earlier[source] for name, source in sources.items()})
 
 
 @dataclass(frozen=True)
 class ModelFormat:
-    """An app's `records`, and for each class that format 1 named, the upgrade of its fields."""
+    """Turns an app's model into the JSON tree of `model.json`, and back.
+
+    `records` lists every kind of object that the model can hold. `from_format_1` has, for each class that format 1
+    named, the upgrade of its fields.
+    """
 
     records: Sequence[Record]
     from_format_1: Mapping[str, Upgrade]
@@ -77,7 +84,7 @@ class ModelFormat:
 
 
 def _with_kinds(tree: Any) -> Any:
-    """Format 1 had "class" where the present one has "kind". Users' text is never a key in either."""
+    """A tree of format 1, with each "class" key renamed to the present "kind". Users' text is never a key."""
     if isinstance(tree, list):
         return [_with_kinds(item) for item in tree]
     if isinstance(tree, dict):

@@ -36,7 +36,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, digests: Mapping[str, Iterable[str]]) -> "TrainingSet":
-        """From the digests of each training person's data."""
+        """The record of a training set, from the digests of each person's data."""
         # The salt comes from the whole cohort: unique to the model, and the same in a rerun.
         ordered = sorted(digest for own in digests.values() for digest in own)
         salt = fingerprint(ordered)
@@ -78,7 +78,7 @@ def _checksum(document: Mapping[str, Any], packed: bytes) -> str:
 
 
 def save_model(folder: Path, app: str, saved: SavedModel[Any], spelling: ModelFormat) -> None:
-    """Write a model of the command `app` in the present format."""
+    """Write `model.json` and `arrays.npz` in the present format. `app` is the name of the command that trained it."""
     arrays: dict[str, Array] = {}
     document = {
         "App": app,
@@ -90,13 +90,14 @@ def save_model(folder: Path, app: str, saved: SavedModel[Any], spelling: ModelFo
         "Model": spelling.encode(saved.model, arrays),
     }
     packed = cache.pack(arrays)
+    document["Checksum"] = _checksum(document, packed)
     write(folder / "arrays.npz", packed)
-    write(folder / "model.json", json.dumps({**document, "Checksum": _checksum(document, packed)}, indent=1))
+    write(folder / "model.json", json.dumps(document, indent=1))
 
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """A model folder's contents, checked but not yet understood: the JSON `document` and the `packed` arrays."""
+    """A model folder's contents, checked but not yet decoded: the JSON `document` and the `packed` arrays."""
 
     folder: Path
     document: dict[str, Any]
@@ -104,7 +105,11 @@ class ModelFiles:
 
     @classmethod
     def read(cls, folder: Path, app: str | None = None) -> "ModelFiles":
-        """From a model folder, or the group or output folder around it. With `app`, refuse another app's model."""
+        """Read a model's files, and check their format version and checksum.
+
+        `folder` is the model folder, or the group or output folder around it. With `app`, another app's model is
+        refused.
+        """
         places = (folder, folder / "model", folder / "group" / "model")
         path = next((place / "model.json" for place in places if (place / "model.json").exists()), None)
         if path is None:
@@ -135,7 +140,7 @@ class ModelFiles:
         return self.document["Groups"]
 
     def decode(self, spelling: ModelFormat) -> SavedModel[Any]:
-        """The model, from whichever format it was saved in."""
+        """Build the model, from whichever format it was saved in. `spelling` is its app's `ModelFormat`."""
         try:
             members = zipfile.ZipFile(io.BytesIO(self.packed)).infolist()
             # We never compress, so arrays that unpack to more than the file are not ours, and could fill the memory.
@@ -166,7 +171,7 @@ def _from_present_format(
 def _from_format_1(
     document: dict[str, Any], arrays: Mapping[str, Array], spelling: ModelFormat
 ) -> tuple[Any, TrainingSet]:
-    """Format 1 kept the training set among the fields of each app's model."""
+    """The model and training set of format 1, which kept the training set among the fields of each app's model."""
     fields = dict(document["Model"]["fields"])
     training = fields.pop("training_set")["fields"]
     model = spelling.decode_format_1(document["Model"] | {"fields": fields}, arrays)

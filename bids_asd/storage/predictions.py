@@ -14,7 +14,10 @@ _DETAILS = ("rule", "outside_training_range", "excluded", "explained_by")
 
 @dataclass(frozen=True)
 class PredictionWriter:
-    """Writes the predictions of one model, which `card` describes."""
+    """Writes each person's prediction from one model.
+
+    `model` is what the predictions call it, `groups` names its "case" and its "control", and `card` describes it.
+    """
 
     outputs: Outputs
     model: str
@@ -22,14 +25,20 @@ class PredictionWriter:
     card: Mapping[str, str]
 
     def write(self, person: str, row: Mapping[str, Any]) -> dict[str, Any]:
-        """`row` is the person's in the prediction table, or has only an `excluded` reason."""
-        predicted, fold = row.get("predicted", math.nan), row.get("fold", math.nan)
+        """Write a person's `_prediction.json`, and return its content for their report.
+
+        `row` is their row of the prediction table. For someone who was left out, it has only the reason, under
+        `excluded`.
+        """
+        predicted = row.get("predicted", math.nan)
+        fold = row.get("fold", math.nan)
         decided = not math.isnan(predicted)
+        role = "case" if predicted else "control"
         content = {
             "participant_id": person,
             "score": row.get("score"),
             "predicted": int(predicted) if decided else None,
-            "label": self.groups["case" if predicted else "control"] if decided else None,
+            "label": self.groups[role] if decided else None,
             "calibrated": decided,
             "groups": dict(self.groups),
             "model": self.model if math.isnan(fold) else f"{self.model} of fold {fold}, trained on other people",

@@ -28,7 +28,9 @@ def from_plain(cls: type[T], content: dict[str, Any]) -> T:
 
 
 def _typed(hint: Any, value: Any) -> Any:
-    container, inner = get_origin(hint), get_args(hint)
+    """A value from JSON, as the type that the annotation `hint` names."""
+    container = get_origin(hint)
+    inner = get_args(hint)
     if container is UnionType:
         return _typed(next(one for one in inner if one is not NoneType), value)
     if hint is float:
