@@ -23,13 +23,15 @@ ID_COLUMNS = (
 
 def label_of(identifier: str) -> str:
     """An identifier without `sub-`, or the `.0` that a spreadsheet adds to a number."""
-    return re.sub(r"^(\d+)[.,]0$", r"\1", re.sub(r"^sub-", "", identifier.strip(), flags=re.IGNORECASE))
+    label = re.sub(r"^sub-", "", identifier.strip(), flags=re.IGNORECASE)
+    return re.sub(r"^(\d+)[.,]0$", r"\1", label)
 
 
 def split_name(name: str, known: Container[str] = ()) -> tuple[str, str]:
-    """The label of the person whom a folder or row is named for, and what follows it: `sub-01_ses-2` is 01 and ses-2.
+    """Split the name of a folder or row into the person's label and the rest: `sub-01_ses-2` is 01 and ses-2.
 
-    `known` has labels in lower case. Without a digit, and unknown, the NYU of `sub-NYU_001` is taken for a prefix.
+    `known` has labels in lower case. A first word that has no digit and is not among them is taken for a prefix, so the
+    label of `sub-NYU_001` is NYU_001.
     """
     label = label_of(name.partition(".long.")[0])
     person, _, rest = label.partition("_")
@@ -46,34 +48,44 @@ def participant_id(identifier: str) -> str:
 
 
 def natural_order(label: str) -> list[tuple[int, str]]:
+    """A sort key that compares a label's numbers by value, so that 2 comes before 10, and 02 equals 2."""
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d{1,18})", label)]
 
 
 def _loose(label: str) -> str:
+    """A label without its letter case and punctuation."""
     return re.sub(r"[\W_]", "", label.casefold())
 
 
 def _without_zeros(label: str) -> str:
-    return "".join(
-        f"[{part.lstrip('0')}]" if part.isdecimal() else part for part in re.findall(r"\d+|[^\W\d_]", label.casefold())
-    )
+    """Like `_loose`, and without leading zeros. Each number is bracketed, so that `1_2` is not `12`."""
+    parts = re.findall(r"\d+|[^\W\d_]", label.casefold())
+    return "".join(f"[{part.lstrip('0')}]" if part.isdecimal() else part for part in parts)
 
 
 def _bare_number(label: str) -> str | None:
-    return label.lstrip("0") or "0" if label.isdecimal() else None
+    """A label of digits alone without its leading zeros, or None for any other label."""
+    if not label.isdecimal():
+        return None
+    return label.lstrip("0") or "0"
 
 
 def _number_after_prefix(label: str) -> str | None:
-    """`NYU007` is 7 and `UM_1_0050272` is 50272, but the 1 of `P02_1` is more likely a visit than a person."""
+    """The number that ends a label with a prefix, or None if there is none that could identify a person.
+
+    `NYU007` is 7 and `UM_1_0050272` is 50272, but the 1 of `P02_1` is more likely a visit than a person.
+    """
     found = re.fullmatch(r"(.*\D)(\d+)", label)
     if not found:
         return None
-    number = _bare_number(found[2]) or ""
-    return None if re.search(r"\d", found[1]) and len(number) < _DISTINCTIVE_DIGITS else number
+    prefix, digits = found.groups()
+    number = _bare_number(digits) or ""
+    return None if re.search(r"\d", prefix) and len(number) < _DISTINCTIVE_DIGITS else number
 
 
 Key = Callable[[str], str | None]
 _DISTINCTIVE_DIGITS = 4
+# A rule is a key for the names and a key for the known identifiers. The strictest comes first.
 _SPELLINGS: tuple[tuple[Key, Key], ...] = ((str, str), (_loose, _loose), (_without_zeros, _without_zeros))
 # A prefix is dropped on one side only: A01 and B01 are different people.
 _PREFIXES: tuple[tuple[Key, Key], ...] = ((_number_after_prefix, _bare_number), (_bare_number, _number_after_prefix))
@@ -88,8 +100,13 @@ def _by_key(identifiers: Iterable[str], key: Key) -> dict[str, list[str]]:
 
 
 def match(names: Iterable[str], known: Iterable[str], source: object) -> dict[str, str]:
-    """Pair names with known identifiers one to one, by the strictest rule that fits each."""
-    unpaired, free = dict.fromkeys(names), dict.fromkeys(known)
+    """Pair `names` with `known` identifiers one to one, by the strictest rule that fits each.
+
+    A name that fits none is absent from the result. One that fits several is an error, which names `source`: the file
+    or flag that the identifiers came from.
+    """
+    unpaired = dict.fromkeys(names)
+    free = dict.fromkeys(known)
     pairs: dict[str, str] = {}
 
     def pair_by(name_key: Key, known_key: Key, shortest: int = 0) -> None:
@@ -102,8 +119,9 @@ def match(names: Iterable[str], known: Iterable[str], source: object) -> dict[st
                     f"{source}: it is not clear who is who among {listing(group)} and "
                     f"{listing(candidates[value])}. Spell each person's identifier the same way everywhere."
                 )
-            pairs[group[0]] = candidates[value][0]
-            del unpaired[group[0]], free[candidates[value][0]]
+            name = group[0]
+            pairs[name] = candidates[value][0]
+            del unpaired[name], free[pairs[name]]
 
     for rule in _SPELLINGS:
         pair_by(*rule)
@@ -115,8 +133,13 @@ def match(names: Iterable[str], known: Iterable[str], source: object) -> dict[st
 
 
 def respell(names: Iterable[str], known: Collection[str], seen: Iterable[str], source: object) -> dict[str, str]:
-    """Each name as it is spelt in `known`, or else among those `seen` in earlier sources, or else as it stands."""
+    """Map each name to the spelling that the same person has elsewhere, so that several sources agree.
+
+    That is their spelling in `known`, or else among those `seen` in earlier sources, or else the name as it stands.
+    `source` is as for `match`.
+    """
     spelling = {name: name for name in names}
     pairs = match(spelling, known, source)
     strangers = set(seen) - set(known)
-    return spelling | match([name for name in spelling if name not in pairs], sorted(strangers), source) | pairs
+    unknown = [name for name in spelling if name not in pairs]
+    return spelling | match(unknown, sorted(strangers), source) | pairs

@@ -1,5 +1,6 @@
 """Finds files in a BIDS dataset, and the sidecars that they inherit."""
 
+import math
 import os
 import re
 import warnings
@@ -11,7 +12,7 @@ from typing import Any
 from bids_asd.dataset import codings
 from bids_asd.dataset.identifiers import natural_order
 from bids_asd.dataset.participants import read_ages, read_sidecar
-from bids_asd.dataset.tables import canonical, is_missing, read_table
+from bids_asd.dataset.tables import TextTable, canonical, is_missing, read_table
 from bids_asd.runtime.errors import DataError, MissingInputError, UsageError
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.files import read_json
@@ -20,12 +21,19 @@ LABEL = re.compile(r"[0-9A-Za-z+]+")
 
 
 def entities_of(path: Path) -> dict[str, str]:
-    """Entities as the name spells them: `run-02` stays `02`."""
-    return dict(part.split("-", 1) for part in path.name.split(".")[0].split("_") if "-" in part)
+    """The BIDS entities in a file's name, spelt as they are there: `run-02` gives `{"run": "02"}`."""
+    stem = path.name.split(".")[0]
+    return dict(part.split("-", 1) for part in stem.split("_") if "-" in part)
 
 
 def suffix_of(path: Path) -> str:
+    """The BIDS suffix of a file's name, such as `T1w`."""
     return path.name.split(".")[0].rsplit("_", 1)[-1]
+
+
+def _comparable_entities(path: Path) -> set[tuple[str, tuple[tuple[int, str], ...]]]:
+    """A file's entities in a form in which `run-02` equals `run-2`."""
+    return {(key, tuple(natural_order(value))) for key, value in entities_of(path).items()}
 
 
 def subject_folders(root: Path) -> list[str]:
@@ -35,12 +43,15 @@ def subject_folders(root: Path) -> list[str]:
 
 
 def label_problem(label: str) -> str | None:
+    """A message that says why a subject's label is not valid BIDS, or None if it is valid."""
     if LABEL.fullmatch(label):
         return None
     return f"sub-{label} is not a BIDS name: a label has only letters and digits. Rename the folder and its files."
 
 
 class Dataset:
+    """The input BIDS dataset: finds the files that the user selected, and their metadata."""
+
     def __init__(self, settings: Settings) -> None:
         if not settings.bids_dir.is_dir():
             raise MissingInputError(
@@ -53,21 +64,26 @@ class Dataset:
 
     @cached_property
     def subjects(self) -> list[str]:
+        """The labels of everybody who has a `sub-` folder, selected or not."""
         return subject_folders(self.root)
 
     def find(
         self, labels: Sequence[str], suffixes: Sequence[str], extensions: Sequence[str], filter_keys: Sequence[str]
     ) -> list[Path]:
-        """The selected files of these participants. Nobody else is indexed."""
+        """The files of the people in `labels` that pass --session-label and --bids-filter-file, sorted.
+
+        `filter_keys` are the sections of the filter file that apply, such as `t1w`. Nobody else's files are indexed.
+        """
         if not labels:
             return []
         from bids.layout import BIDSLayout, BIDSLayoutIndexer
 
         wanted = "[^/]+" if len(labels) == len(self.subjects) else "|".join(map(re.escape, labels))
         kept = "|".join(suffixes)
-        ignore = [re.compile(rf"^/(?!$|\.$|sub-({wanted})(/|$))"), re.compile(rf"^(?!.*_({kept})\.)/sub-.*\.\w+$")]
+        other_folders = re.compile(rf"^/(?!$|\.$|sub-({wanted})(/|$))")
+        other_suffixes = re.compile(rf"^(?!.*_({kept})\.)/sub-.*\.\w+$")
         # pybids would read every sidecar, and stop at the first broken one; `metadata` reads them on demand.
-        indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=ignore)
+        indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=[other_folders, other_suffixes])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             layout = BIDSLayout(self.root, validate=False, indexer=indexer)
@@ -80,11 +96,15 @@ class Dataset:
         return sorted(path for path in paths if self.has_session(entities_of(path).get("ses")))
 
     def has_session(self, session: str | None) -> bool:
+        """Whether --session-label selects this session. Without that flag, every session is selected."""
         wanted = self._settings.session_label
         return not wanted or any(natural_order(session or "") == natural_order(label) for label in wanted)
 
     def _filters(self, keys: Sequence[str]) -> dict[str, Any]:
-        """fMRIPrep's form, `{"t1w": {"acquisition": "mprage"}}`, or the inner object alone."""
+        """The pybids query that --bids-filter-file asks for.
+
+        The file has fMRIPrep's form, `{"t1w": {"acquisition": "mprage"}}`, or the inner object alone.
+        """
         from bids.layout import Query
 
         if self._settings.bids_filter_file is None:
@@ -100,13 +120,15 @@ class Dataset:
         def query(value: Any) -> Any:
             if isinstance(value, list):
                 return [query(item) for item in value]
-            return Query.NONE if value is None else Query.ANY if value == "*" else value
+            if value is None:
+                return Query.NONE
+            return Query.ANY if value == "*" else value
 
         return {name: query(value) for name, value in filters.items()}
 
     def inherited(self, path: Path, suffix: str, extension: str) -> list[Path]:
         """The files that apply to `path` under BIDS inheritance, from the root down."""
-        own = {(key, tuple(natural_order(value))) for key, value in entities_of(path).items()}
+        own = _comparable_entities(path)
         found = []
         for folder in reversed(path.relative_to(self.root).parents):
             level = [
@@ -114,7 +136,7 @@ class Dataset:
                 for other in self._files_in(self.root / folder)
                 if other.name.endswith(suffix + extension)
                 and suffix_of(other) == suffix
-                and all((key, tuple(natural_order(value))) in own for key, value in entities_of(other).items())
+                and _comparable_entities(other) <= own
             ]
             found += sorted(level, key=lambda other: len(entities_of(other)))
         return found
@@ -127,6 +149,7 @@ class Dataset:
         return self._listings[folder]
 
     def metadata(self, path: Path, suffix: str) -> dict[str, Any]:
+        """A file's inherited JSON sidecars with this `suffix`, merged. The nearest wins, and nulls are ignored."""
         merged: dict[str, Any] = {}
         for sidecar in self.inherited(path, suffix, ".json"):
             merged |= {key: value for key, value in read_json(sidecar).items() if value is not None}
@@ -135,25 +158,19 @@ class Dataset:
     def first_session(
         self, label: str, sessions: Sequence[str | None], years_per_age_unit: float
     ) -> tuple[str | None, float | None]:
-        """The earliest of a person's sessions, and the age then if `sessions.tsv` gives it."""
+        """The earliest of a person's sessions, and their age then in years if `sessions.tsv` gives it.
+
+        Sessions are ordered by date if all have one, else by age if all have one, else by label.
+        `years_per_age_unit` is that of the participants table, and holds for an `age` column with no units of its own.
+        """
         ordered = sorted(sessions, key=lambda session: natural_order(session or ""))
         path = self.root / f"sub-{label}" / f"sub-{label}_sessions.tsv"
         if ordered == [None] or not path.exists():
             return ordered[0], None
         table = read_table(path, lambda name: canonical(name) == "sessionid")
         names = [name.removeprefix("ses-") for name in table.text(table.require("session_id"))]
-        ages: dict[str | None, float] = {}
-        if (column := table.column(self._settings.age_column or "age", *codings.COLUMNS["age"])) is not None:
-            name = table.header[column]
-            described = read_sidecar(self.root / "sessions.tsv") | read_sidecar(path)
-            units = described.get(canonical(name), {}).get("Units")
-            if units or canonical(name) != "age":
-                years_per_age_unit = codings.years_per_unit(name, units, path)
-            years = read_ages(table, column, years_per_age_unit)
-            ages = {session: age for session, age in zip(names, years, strict=True) if age == age}
-        times: dict[str | None, str] = {}
-        if (column := table.column("acq_time")) is not None:
-            times = {s: time for s, time in zip(names, table.text(column), strict=True) if not is_missing(time)}
+        ages = self._session_ages(table, names, years_per_age_unit)
+        times = _session_times(table, names)
         if all(re.match(r"\d{4}-\d\d-\d\d", times.get(session, "")) for session in ordered):
             ordered.sort(key=times.__getitem__)
         elif all(session in ages for session in ordered):
@@ -161,3 +178,26 @@ class Dataset:
         if len(set(names)) < len(names):
             raise DataError(f"{path} lists a session twice. Keep one row a session.")
         return ordered[0], ages.get(ordered[0])
+
+    def _session_ages(
+        self, table: TextTable, sessions: Sequence[str], years_per_age_unit: float
+    ) -> dict[str | None, float]:
+        """The age in years at each session that has one. `sessions` labels the rows of the sessions `table`."""
+        column = table.column(self._settings.age_column or "age", *codings.COLUMNS["age"])
+        if column is None:
+            return {}
+        name = table.header[column]
+        described = read_sidecar(self.root / "sessions.tsv") | read_sidecar(table.path)
+        units = described.get(canonical(name), {}).get("Units")
+        if units or canonical(name) != "age":
+            years_per_age_unit = codings.years_per_unit(name, units, table.path)
+        years = read_ages(table, column, years_per_age_unit)
+        return {session: age for session, age in zip(sessions, years, strict=True) if not math.isnan(age)}
+
+
+def _session_times(table: TextTable, sessions: Sequence[str]) -> dict[str | None, str]:
+    """The `acq_time` of each session that has one. `sessions` labels the rows of the sessions `table`."""
+    column = table.column("acq_time")
+    if column is None:
+        return {}
+    return {session: time for session, time in zip(sessions, table.text(column), strict=True) if not is_missing(time)}

@@ -23,7 +23,12 @@ _ID_NAMES = frozenset(map(canonical, ID_COLUMNS))
 
 @dataclass(frozen=True)
 class Participants:
-    """`people` is indexed by label, with only the columns that the table has; covariates start with `+`."""
+    """The participants table at `path`, with its columns under standard names.
+
+    `people` is indexed by label. It has those of `group`, `is_case`, `age` (in years), `sex`, `site` and `family` that
+    the table has values for, and each covariate under a name that starts with `+`. `years_per_age_unit` is the factor
+    that turned the table's ages into years.
+    """
 
     path: Path
     people: pd.DataFrame
@@ -31,12 +36,16 @@ class Participants:
 
     @classmethod
     def nobody(cls, path: Path) -> "Participants":
-        """In place of a table that is absent or unreadable."""
+        """An empty table, to stand in for one that is absent or unreadable."""
         return cls(path, pd.DataFrame(index=pd.Index([], dtype=str)))
 
 
 def read_participants(settings: Settings, covariates: Sequence[str] = ()) -> Participants:
-    """Diagnoses, and the table itself, are optional when a trained model is applied."""
+    """Read participants.tsv or --participants-file, and report the faults of all its columns at once.
+
+    `covariates` names more columns to read. Diagnoses, and the table itself, are optional when a trained model is
+    applied.
+    """
     path = settings.participants_file or settings.bids_dir / "participants.tsv"
     if not settings.participants_file and not path.exists() and not path.is_symlink():
         if settings.model:
@@ -62,6 +71,7 @@ def read_participants(settings: Settings, covariates: Sequence[str] = ()) -> Par
 
 
 def _merge_repeats(people: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """One row a person. Someone who is listed more than once must not have different values."""
     if people.index.is_unique:
         return people
     repeats = people.drop(columns="group", errors="ignore") if "is_case" in people else people
@@ -76,10 +86,11 @@ def _merge_repeats(people: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def read_ages(table: TextTable, column: int, years_per_unit: float) -> Array:
-    """Years. A capped age such as `89+` counts as its bound."""
+    """A column of ages, in years, as (rows,) with NaN where missing. A capped age such as `89+` counts as its bound."""
     cells = [re.sub(r"^[>\u2265]=?\s*|\s*\+$", "", cell) for cell in table.text(column)]
     ages = table.numbers(column, cells, "Correct it, or ignore ages with --age-column none") * years_per_unit
-    if (wrong := (ages < 0) | (ages > MAX_AGE)).any():
+    wrong = (ages < 0) | (ages > MAX_AGE)
+    if wrong.any():
         raise DataError(
             f"{table.path}: column {table.header[column]} gives an age of {ages[wrong][0]:g} years. "
             "Correct it, write n/a, or state the column's Units (such as months) in the table's JSON sidecar."
@@ -95,6 +106,11 @@ def read_sidecar(table_path: Path) -> dict[str, dict[str, Any]]:
 
 
 class _Reader:
+    """Reads the participants table one role at a time: group, age, sex, site or family.
+
+    Each role's method gives its columns of `Participants.people` by name, or none if the table lacks the role.
+    """
+
     def __init__(self, path: Path, settings: Settings) -> None:
         usual = [*ID_COLUMNS, *(name for names in codings.COLUMNS.values() for name in names)]
         known = set(map(canonical, filter(None, [*usual, settings.id_column, settings.group_column])))
@@ -104,6 +120,7 @@ class _Reader:
         self.years_per_age_unit = 1.0
 
     def candidates(self, role: str) -> list[int]:
+        """The columns that could have this role: the one that its flag names, or else all with a usual name."""
         named = getattr(self.settings, f"{role}_column")
         if named is None:
             found = (self.table.column(name) for name in codings.COLUMNS[role])
@@ -113,9 +130,14 @@ class _Reader:
         return [self.table.require(named, f"Correct --{role}-column")]
 
     def filled(self, role: str) -> int | None:
-        return next((c for c in self.candidates(role) if not all(map(is_missing, self.table.text(c)))), None)
+        """The first of a role's `candidates` that has any value."""
+        for column in self.candidates(role):
+            if not all(map(is_missing, self.table.text(column))):
+                return column
+        return None
 
     def levels(self, column: int) -> dict[str, str]:
+        """What a column's codes stand for, by `level_key`: the sidecar's `Levels`, or ABIDE's in an ABIDE table."""
         name = canonical(self.table.header[column])
         stated = self.sidecar.get(name, {}).get("Levels")
         if isinstance(stated, dict):
@@ -128,7 +150,9 @@ class _Reader:
         return codings.ABIDE_LEVELS.get(name, {}) if is_abide else {}
 
     def labels(self, columns: dict[str, Any]) -> list[str]:
-        table, named = self.table, self.settings.id_column
+        """Each row's label, or "" if it has none. A row that has a group in `columns` must have one."""
+        table = self.table
+        named = self.settings.id_column
         column = table.require(named, "Correct --id-column") if named else table.column(*ID_COLUMNS)
         if column is None:
             raise DataError(
@@ -142,18 +166,21 @@ class _Reader:
         return labels
 
     def groups(self) -> dict[str, Any]:
-        table, settings = self.table, self.settings
-        readings, problems = {}, Problems()
+        """The `group` and `is_case` columns. If several columns can be read as diagnoses, they must agree."""
+        table = self.table
+        readings = {}
+        problems = Problems()
         for column in self.candidates("group"):
             with problems.collect():
                 if reading := self._read_group(column):
                     readings[table.header[column]] = reading
-        if len({tuple(np.nan_to_num(reading["is_case"], nan=-1)) for reading in readings.values()}) > 1:
+        distinct = {tuple(np.nan_to_num(reading["is_case"], nan=-1)) for reading in readings.values()}
+        if len(distinct) > 1:
             raise DataError(f"{table.path}: columns {listing(readings)} disagree. Choose one with --group-column.")
         if readings:
             return next(iter(readings.values()))
         problems.raise_any()
-        if settings.model:
+        if self.settings.model:
             return {}
         raise DataError(
             f"{table.path} has no diagnoses under a usual name; its columns are {listing(table.header, 12)}. "
@@ -161,7 +188,9 @@ class _Reader:
         )
 
     def _read_group(self, column: int) -> dict[str, Any]:
-        table, case, control = self.table, self.settings.case, self.settings.control
+        """`group` and `is_case` as one column of the table gives them, or nothing if it is empty."""
+        table = self.table
+        case, control = self.settings.case, self.settings.control
         groups = codings.unify(table.text(column), keep=(*case, *control))
         values = sorted({group for group in groups if group is not None})
         if not values:
@@ -180,7 +209,9 @@ class _Reader:
         }
 
     def ages(self) -> dict[str, Any]:
-        if (column := self.filled("age")) is None:
+        """The `age` column, in years. This also sets `years_per_age_unit`."""
+        column = self.filled("age")
+        if column is None:
             return {}
         name = self.table.header[column]
         units = self.sidecar.get(canonical(name), {}).get("Units")
@@ -188,34 +219,42 @@ class _Reader:
         return {"age": read_ages(self.table, column, self.years_per_age_unit)}
 
     def sexes(self) -> dict[str, Any]:
-        if (column := self.filled("sex")) is None:
+        """The `sex` column, as `codings.sex_of` spells it."""
+        column = self.filled("sex")
+        if column is None:
             return {}
         levels = self.levels(column)
         return {"sex": [codings.sex_of(value, levels) for value in codings.unify(self.table.text(column))]}
 
     def sites(self) -> dict[str, Any]:
-        if (column := self.filled("site")) is None:
+        """The `site` column, with one spelling for each site."""
+        column = self.filled("site")
+        if column is None:
             return {}
         # "global" names the model of all sites in every output.
         sites = codings.unify(self.table.text(column))
         return {"site": ["global (site)" if site == "global" else site for site in sites]}
 
     def families(self) -> dict[str, Any]:
+        """The `family` column, with one spelling for each family."""
         column = self.filled("family")
         return {} if column is None else {"family": codings.unify(self.table.text(column))}
 
     def covariate(self, name: str) -> Any:
+        """A covariate's values: numbers if most of them look like numbers, or else categories in lower case."""
         column = self.table.require(name, "Correct --covariates")
         if column in self.candidates("group"):
             raise UsageError(f"--covariates {name} is the diagnosis, which must not be adjusted for. Leave it out.")
         levels = codings.unify(self.table.text(column))
         present = [level for level in levels if level is not None]
-        is_numeric = sum(bool(re.fullmatch(r"[-+\d.,e]+", level)) for level in present) > len(present) / 2
-        return self.table.numbers(column) if is_numeric else [level and level.casefold() for level in levels]
+        n_numeric = sum(bool(re.fullmatch(r"[-+\d.,e]+", level)) for level in present)
+        if n_numeric > len(present) / 2:
+            return self.table.numbers(column)
+        return [level and level.casefold() for level in levels]
 
 
 def read_people_list(path: Path) -> dict[str, str]:
-    """Labels with an optional reason each, from a table or a bare list."""
+    """The labels in a user's list of people, each with its reason or "". The file is a table or a bare list."""
     rows = read_rows(path)
     if any(canonical(cell) in _ID_NAMES for row in rows[:50] for cell in row):
         table = read_table(path, lambda name: canonical(name) in _ID_NAMES)

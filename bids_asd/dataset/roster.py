@@ -31,12 +31,12 @@ class Exclusion:
 
     @classmethod
     def of(cls, kind: str, is_intended: bool = False) -> "Exclusion":
-        """For a cause that needs no more words."""
+        """An exclusion whose `kind` says it all, and so is also its `reason`."""
         return cls(kind, kind, is_intended)
 
     @classmethod
     def for_file(cls, error: Exception) -> "Exclusion":
-        """For a person whose data could not be read."""
+        """The exclusion of a person whose data could not be read, with the `error` as its reason."""
         return cls("a file is missing or could not be used", str(error))
 
 
@@ -83,15 +83,20 @@ class Roster:
         rows = _rows_by_label(participants, labels, settings)
         ids = {label: participant_id(label) for label in rows}
         _require_distinct(ids, participants.path)
-        selected = select_labels(settings, list(rows)) if only is None else [one for one in ids if ids[one] in only]
+        if only is None:
+            selected = select_labels(settings, list(rows))
+        else:
+            selected = [label for label, person in ids.items() if person in only]
         selected.sort(key=natural_order)
         considered = participants.people.reindex([rows[label] for label in selected])
         considered.index = pd.Index([ids[label] for label in selected], name="participant_id", dtype=str)
         unlisted = [ids[label] for label in selected if rows[label] is None]
-        roster = cls(considered, {}, ids, unlisted, {ids[label] for label in labels}, participants.path)
+        with_data = {ids[label] for label in labels}
+        roster = cls(considered, {}, ids, unlisted, with_data, participants.path)
         listed = roster.read_list(settings.exclude_file) if settings.exclude_file else {}
         kind = "listed in the exclusion file"
-        return roster.without({person: Exclusion(kind, reason or kind, True) for person, reason in listed.items()})
+        exclusions = {person: Exclusion(kind, reason or kind, is_intended=True) for person, reason in listed.items()}
+        return roster.without(exclusions)
 
     @cached_property
     def people(self) -> pd.DataFrame:
@@ -100,7 +105,7 @@ class Roster:
 
     @property
     def wanted(self) -> dict[str, str]:
-        """The participant_id for the label of each of the `people`."""
+        """Whose data to read: the label of each of the `people`, mapped to their participant_id."""
         return {label: person for label, person in self.ids.items() if person in self.people.index}
 
     def without(self, exclusions: Exclusions) -> "Roster":
@@ -116,12 +121,13 @@ class Roster:
         return replace(self, considered=considered)
 
     def incomplete(self, columns: Iterable[str]) -> dict[str, Exclusion]:
-        """Who has no value in one of these columns, where the table has the column."""
+        """An exclusion for each person who has no value in one of these columns. Absent columns are ignored."""
         used = [column for column in columns if column in self.people]
         found = dict.fromkeys(self.unlisted if used else (), Exclusion.of(f"not listed in {self.path.name}"))
         if "is_case" in used:
             kind = "in neither compared group"
-            for person, group in self.people["group"][self.people["is_case"].isna()].dropna().items():
+            other_groups = self.people["group"][self.people["is_case"].isna()].dropna()
+            for person, group in other_groups.items():
                 found[person] = Exclusion(kind, f"{kind} ({group})")
         for column in used:
             exclusion = Exclusion.of(f"no value for {_COLUMN_NAMES.get(column, column.lstrip('+'))}")
@@ -142,7 +148,9 @@ class Roster:
     def group_names(self) -> dict[str, str]:
         """What the table calls the "case" and the "control" group."""
         names = {"case": "case", "control": "control"}
-        for role, code in (("case", 1), ("control", 0)) if "is_case" in self.considered else ():
+        if "is_case" not in self.considered:
+            return names
+        for role, code in (("case", 1), ("control", 0)):
             found = self.considered["group"][self.considered["is_case"] == code].unique()
             names[role] = " / ".join(sorted(found)) or role
         return names
@@ -167,6 +175,7 @@ def _rows_by_label(participants: Participants, labels: Sequence[str], settings: 
 
 
 def _require_distinct(ids: Mapping[str, str], path: Path) -> None:
+    """Refuse labels that would share a participant_id, or have an empty one."""
     counts = Counter(ids.values())
     if clashes := [label for label, person in ids.items() if counts[person] > 1 or person == "sub-"]:
         raise DataError(

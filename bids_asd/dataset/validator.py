@@ -24,14 +24,21 @@ USUAL_ROWS = 1000
 
 @dataclass(frozen=True)
 class Validation:
-    """What the validator made of a dataset: a sentence, and findings by severity, code, count, example and message."""
+    """What the validator made of a dataset.
+
+    `status` is a sentence for the user. Each of the `findings` is one kind of issue, with its `severity`, `code`,
+    `message`, `count` and one `example` location.
+    """
 
     status: str
     findings: list[dict[str, Any]]
 
 
 def _rows_to_check(root: Path) -> int:
-    """A participants table is misjudged if cut short, and every further row of each gaze file costs time."""
+    """How many rows of each table the validator reads: enough for all of participants.tsv.
+
+    A participants table is misjudged if cut short, and every further row of each gaze file costs time.
+    """
     try:
         return max(USUAL_ROWS, len(read_bytes(root / "participants.tsv", MAX_TABLE_BYTES).splitlines()) + 1)
     except AppError:
@@ -48,12 +55,19 @@ def validate(root: Path, scratch: Path) -> Validation:
         issues = json.loads(finished.stdout)["issues"]
     except (OSError, subprocess.TimeoutExpired, ValueError, KeyError):
         return Validation("The validator could not finish on this dataset.", [])
+    return _summarise(issues)
+
+
+def _summarise(issues: dict[str, Any]) -> Validation:
+    """Gather the validator's issues into one finding for each severity and code."""
     findings: dict[tuple[str, str], dict[str, Any]] = {}
     for issue in issues["issues"]:
-        severity, code = issue.get("severity", "error"), issue["code"]
+        severity = issue.get("severity", "error")
+        code = issue["code"]
         message = " ".join(issues.get("codeMessages", {}).get(code, "").split())
         first = {"severity": severity, "code": code, "message": message, "example": issue.get("location", "")}
-        findings.setdefault((severity, code), first | {"count": 0})["count"] += 1
+        finding = findings.setdefault((severity, code), first | {"count": 0})
+        finding["count"] += 1
     status = "The dataset is valid BIDS."
     if errors := [code for severity, code in findings if severity == "error"]:
         status = f"The BIDS validator found errors, which do not stop the run: {listing(errors)}."
@@ -62,7 +76,10 @@ def validate(root: Path, scratch: Path) -> Validation:
 
 @contextmanager
 def validating(settings: Settings, workers: Workers) -> Iterator[Callable[[], Validation]]:
-    """Validate the input beside the block. What is yielded waits for the result; if it is not called, the work ends."""
+    """Validate the input in the background while the `with` block does other work.
+
+    Yields a function that waits for the result. If the block does not call it, the validator is ended.
+    """
     if settings.skip_bids_validation:
         yield lambda: Validation("Validation was skipped.", [])
         return
