@@ -33,7 +33,10 @@ def demographics(people: pd.DataFrame) -> Baseline:
 
 
 def baseline_scores(cohort: Cohort, folds: Sequence[Array], values: Array) -> Array:
-    """Each person's out-of-fold score from a linear model of (people, columns), summed over the repetitions."""
+    """Each person's out-of-fold score from a linear model of `values`, summed over the repetitions.
+
+    `values` is (people, columns), and a NaN counts as the training fold's mean. `folds` is as `outer_folds` gives it.
+    """
     scores = np.zeros(len(cohort))
     for train, test in all_splits(folds):
         known = np.ma.masked_invalid(values[train])
@@ -42,6 +45,7 @@ def baseline_scores(cohort: Cohort, folds: Sequence[Array], values: Array) -> Ar
         standard = np.nan_to_num((values - mean) / np.where(scale > 1e-12, scale, 1))
         slopes = cohort.target.baseline_slopes(standard[train], cohort.truth[train], training_weights(cohort[train]))
         # One scale for every fold, so that their scores can be ranked together.
-        if (length := np.linalg.norm(slopes)) > 1e-6:
+        length = np.linalg.norm(slopes)
+        if length > 1e-6:
             scores[test] += standard[test] @ slopes / length
     return scores

@@ -93,7 +93,7 @@ class Cohort:
 
     @classmethod
     def of(cls, people: pd.DataFrame, target: Target, digests: Mapping[str, Iterable[str]] | None = None) -> "Cohort":
-        """From rows of the roster. People who share one of the `digests` of their data get one identity."""
+        """The cohort of some rows of the roster. People who share one of their data's `digests` get one identity."""
         data = [(row, digest) for row, person in enumerate(people.index) for digest in (digests or {}).get(person, ())]
         kin = [(row, f"family {name}") for row, name in enumerate(people.get("family", ())) if pd.notna(name)]
         family = _linked(len(people), data + kin)

@@ -15,7 +15,11 @@ from bids_asd.runtime.arrays import Array
 
 @dataclass(frozen=True)
 class Diagnosis(Target):
-    """The truth is boolean, and true for a case. A score is the probability of being one. `groups` names the two."""
+    """The target of telling cases from controls.
+
+    The truth is boolean, and true for a case. A score is the probability of being one. `groups` names the "case" and
+    the "control" group.
+    """
 
     groups: dict[str, str]
     column = "is_case"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -34,24 +35,23 @@ def assign_folds(cohort: Cohort, n_folds: int, rng: np.random.Generator) -> Arra
     families = defaultdict(list)
     for person in rng.permutation(len(cohort)).tolist():
         families[cohort.family[person]].append(person)
+    # A cell is a site and a stratum. The three tallies count the people dealt to each fold so far.
     cells = list(zip(cohort.site.tolist(), cohort.strata.tolist(), strict=True))
     in_cell: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0] * n_folds)
     in_stratum: dict[int, list[int]] = defaultdict(lambda: [0] * n_folds)
     in_all = [0] * n_folds
+
+    def crowding(own_cells: list[tuple[str, int]], fold: int) -> tuple[int, int, int]:
+        same_cell = sum(in_cell[cell][fold] for cell in own_cells)
+        same_stratum = sum(in_stratum[stratum][fold] for _, stratum in own_cells)
+        return same_cell, same_stratum, in_all[fold]
+
     folds = np.empty(len(cohort), dtype=int)
     for family in sorted(families.values(), key=lambda family: (-len(family), cells[family[0]])):
-        own = [cells[person] for person in family]
-        crowding = [
-            (
-                sum(in_cell[cell][fold] for cell in own),
-                sum(in_stratum[stratum][fold] for _, stratum in own),
-                in_all[fold],
-            )
-            for fold in range(n_folds)
-        ]
-        fold = crowding.index(min(crowding))
+        own_cells = [cells[person] for person in family]
+        fold = min(range(n_folds), key=partial(crowding, own_cells))
         folds[family] = fold
-        for site, stratum in own:
+        for site, stratum in own_cells:
             in_cell[site, stratum][fold] += 1
             in_stratum[stratum][fold] += 1
             in_all[fold] += 1
@@ -65,7 +65,7 @@ def splits(folds: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def training_weights(cohort: Cohort) -> Array:
-    """Each person's weight in a training set, which may be so small that no site in it can be compared."""
+    """Each person's weight in a training set. If it is so small that no site can be compared, sites are pooled."""
     weights = cohort.weights()
     if not weights.any():
         weights = cohort.pooled().weights()

@@ -22,7 +22,10 @@ def _class_sizes(cohort: Cohort) -> tuple[Array, Array]:
 
 
 def expected_variance(cohort: Cohort, area: Array) -> Array:
-    """Hanley and McNeil's variance at a true AUC of `area`, in Newcombe's symmetric form, summed over sites."""
+    """The variance of this cohort's AUC if the true AUC were `area`, in the shape of `area`.
+
+    It is Hanley and McNeil's variance in Newcombe's symmetric form, summed over sites.
+    """
     cases, controls = _class_sizes(cohort)
     pairs = cases * controls
     spread = (1 - area) / (2 - area) + area / (1 + area)
@@ -31,22 +34,31 @@ def expected_variance(cohort: Cohort, area: Array) -> Array:
 
 def _influence(cohort: Cohort, scores: Array) -> Array:
     """Each family's pull on the AUC. The sum of squares is DeLong's variance, allowing for families."""
-    influence, pairs = np.zeros(len(cohort)), 0
+    influence = np.zeros(len(cohort))
+    pairs = 0
     for rows in cohort.comparable_sites().values():
-        cases, ranks = cohort.truth[rows], scipy.stats.rankdata(scores[rows])
+        cases = cohort.truth[rows]
+        ranks = scipy.stats.rankdata(scores[rows])
         for side, sign in ((cases, 1), (~cases, -1)):
+            # For each person, how many of the other group score lower.
             below = ranks[side] - scipy.stats.rankdata(scores[rows][side])
-            influence[rows[side]] = sign * (below - below.mean()) * np.sqrt(len(below) / max(len(below) - 1, 1))
+            sample_correction = np.sqrt(len(below) / max(len(below) - 1, 1))
+            influence[rows[side]] = sign * (below - below.mean()) * sample_correction
         pairs += cases.sum() * (~cases).sum()
     return np.bincount(cohort.family, influence) / pairs
 
 
 def auc_interval(cohort: Cohort, scores: Array, refitted: bool = True) -> tuple[float, float]:
-    """All true AUCs from which the observed one is a plausible draw. It has width even at an AUC of 1."""
+    """The 95% interval of the within-site AUC of `scores`, which are (people,). It is NaN where the AUC is.
+
+    It holds every true AUC from which the observed one is a plausible draw, so it has width even at an AUC of 1.
+    `refitted` is true for cross-validated scores, whose variance is doubled.
+    """
     observed = auc(cohort, scores)
     if np.isnan(observed):
         return np.nan, np.nan
-    excess = np.sum(_influence(cohort, scores) ** 2) / max(float(expected_variance(cohort, observed)), 1e-12)
+    delong_variance = np.sum(_influence(cohort, scores) ** 2)
+    excess = delong_variance / max(float(expected_variance(cohort, observed)), 1e-12)
     inflation = max(1.0, excess) * (REFITTING if refitted else 1.0)
     areas = np.append(np.linspace(0, 1, 10_001), observed)
     plausible = areas[(areas - observed) ** 2 <= Z**2 * inflation * expected_variance(cohort, areas)]
@@ -54,7 +66,8 @@ def auc_interval(cohort: Cohort, scores: Array, refitted: bool = True) -> tuple[
 
 
 def difference_interval(cohort: Cohort, scores: Array, others: Array) -> tuple[float, float]:
-    """For the AUC of `scores` less that of `others`, on the same people."""
+    """The 95% interval of the AUC of `scores` less that of `others`. Both are (people,), and cross-validated."""
     difference = float(auc(cohort, scores) - auc(cohort, others))
-    margin = Z * np.sqrt(REFITTING * np.sum((_influence(cohort, scores) - _influence(cohort, others)) ** 2))
+    paired_variance = np.sum((_influence(cohort, scores) - _influence(cohort, others)) ** 2)
+    margin = Z * np.sqrt(REFITTING * paired_variance)
     return difference - margin, difference + margin

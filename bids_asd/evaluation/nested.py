@@ -19,7 +19,10 @@ CrossValidation = Callable[[Cohort, list[Array]], Array]
 
 
 def outer_folds(cohort: Cohort, settings: Settings, permutation: int = 0) -> list[Array]:
-    """Each person's fold, as one array of (people,) for each repetition."""
+    """Each person's outer fold, as one array of (people,) for each repetition.
+
+    `permutation` numbers the shuffle that they are for, so that each has folds of its own. The true target is 0.
+    """
     streams = ([settings.seed, _FOLDS, permutation, repetition] for repetition in range(settings.repeats))
     return [assign_folds(cohort, settings.folds, np.random.default_rng(stream)) for stream in streams]
 
@@ -45,7 +48,7 @@ def shuffled_for_comparison(cohort: Cohort, settings: Settings) -> Cohort:
 def permuted_performances(
     cohort: Cohort, settings: Settings, workers: Workers, cross_validate: CrossValidation
 ) -> list[float]:
-    """The headline figure of the whole analysis under each of --permutations shuffles of the target."""
+    """The headline figure of the whole analysis for each shuffle of the target that --permutations asks for."""
     tasks = {
         ("permutation", number): partial(_permuted_performance, cohort, settings, number, cross_validate)
         for number in range(1, settings.permutations + 1)
@@ -55,4 +58,5 @@ def permuted_performances(
 
 def _permuted_performance(cohort: Cohort, settings: Settings, number: int, cross_validate: CrossValidation) -> float:
     shuffled = shuffle_labels(cohort, np.random.default_rng([settings.seed, _PERMUTATIONS, number]))
-    return float(shuffled.performance(cross_validate(shuffled, outer_folds(shuffled, settings, number))))
+    scores = cross_validate(shuffled, outer_folds(shuffled, settings, number))
+    return float(shuffled.performance(scores))

@@ -26,4 +26,6 @@ def shuffle_labels(cohort: Cohort, rng: np.random.Generator) -> Cohort:
 
 
 def p_value(observed: float, permuted: Sequence[float]) -> float:
-    return (sum(value >= observed - 1e-12 for value in permuted) + 1) / (len(permuted) + 1)
+    """The one-sided p-value of the `observed` figure: (b + 1) / (N + 1), where b of the N `permuted` reach it."""
+    n_as_good = sum(value >= observed - 1e-12 for value in permuted)
+    return (n_as_good + 1) / (len(permuted) + 1)

@@ -60,7 +60,8 @@ def _subgroups(people: pd.DataFrame) -> dict[str, Array]:
     if "sex" in people:
         masks |= {f"sex: {sex}": people["sex"] == sex for sex in sorted(people["sex"].dropna().unique())}
     if "age" in people and people["age"].nunique() >= 3:
-        for _, ages in people["age"].groupby(pd.qcut(people["age"], 3, duplicates="drop"), observed=True):
+        thirds = pd.qcut(people["age"], 3, duplicates="drop")
+        for _, ages in people["age"].groupby(thirds, observed=True):
             masks[f"age: {ages.min():.3g} to {ages.max():.3g}"] = people["age"].between(ages.min(), ages.max())
     return {name: np.flatnonzero(mask) for name, mask in masks.items()}
 
@@ -82,7 +83,10 @@ def with_baselines(
 
 
 def with_permutations(summary: Summary, observed: float, permuted: Sequence[float]) -> Summary:
-    """The summary with the p-value of the `observed` performance, which then decides whether it beats chance."""
+    """The summary with the p-value of the `observed` performance.
+
+    Given enough permutations to reach 0.05, the p-value decides in place of the interval whether it beats chance.
+    """
     if not permuted:
         return summary
     p = p_value(observed, permuted)
