@@ -21,7 +21,11 @@ class Calibration:
 
     @classmethod
     def fit(cls, scores: Array, is_case: Array, weights: Array, penalty: float = 1.0) -> "Calibration":
-        """Fit to (people, scores), each of which rises towards the cases, with a ridge `penalty` on standard scores."""
+        """Fit the rule by weighted logistic regression.
+
+        `scores` is (people, scores), and each column rises towards the cases. `is_case` and `weights` are (people,).
+        `penalty` is the ridge penalty on the slopes of the standardised scores.
+        """
         mean = np.average(scores, axis=0, weights=weights)
         scale = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights))
         scale[scale < 1e-12] = 1.0
@@ -34,9 +38,8 @@ class Calibration:
             return loss, (weights * (expit(logits) - is_case)) @ design + penalties * coefficients
 
         bounds = [(MIN_SLOPE, None)] * len(mean) + [(None, None)]
-        solution = scipy.optimize.minimize(
-            objective, np.full(len(bounds), 0.1), jac=True, bounds=bounds, method="L-BFGS-B"
-        ).x
+        start = np.full(len(bounds), 0.1)
+        solution = scipy.optimize.minimize(objective, start, jac=True, bounds=bounds, method="L-BFGS-B").x
         slopes = solution[:-1] / scale
         return cls(slopes, float(solution[-1] - slopes @ mean))
 

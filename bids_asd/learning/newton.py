@@ -30,13 +30,18 @@ _LARGEST_ROUGH_CHANGE = 0.3
 
 
 def logistic(decisions: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
-    """The first and second derivatives of the weighted loss in each row's decision."""
+    """The slope and curvature of the weighted logistic loss: its first and second derivatives in each row's decision.
+
+    `decisions` are the model's raw scores, and `signs` are 1 for a positive row and -1 for a negative one. Rows are on
+    the last axis of every argument.
+    """
     wrong = expit(-signs * decisions)
     weighted = weights * wrong
     return -signs * weighted, weighted * (1 - wrong)
 
 
 def squared_hinge(decisions: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
+    """Like `logistic`, for the squared hinge loss of a linear SVM."""
     curvature = 2 * weights * (signs * decisions < 1)
     return curvature * (decisions - signs), curvature
 
@@ -46,10 +51,12 @@ _LOSSES = {"logistic": (logistic, 0.0), "squared_hinge": (squared_hinge, 1.0)}
 
 
 def _times(matrices: Array, vectors: Array) -> Array:
+    """Each problem's matrix times its vector, at the precision of the matrices. The result is double."""
     return (matrices @ vectors.astype(matrices.dtype)[:, :, None])[:, :, 0].astype(float)
 
 
 def _transposed_times(matrices: Array, vectors: Array) -> Array:
+    """Like `_times`, with each matrix transposed."""
     return (vectors.astype(matrices.dtype)[:, None, :] @ matrices)[:, 0].astype(float)
 
 
@@ -70,6 +77,7 @@ def _invert_in_place(matrices: Array, diagonal: Array | float) -> Array:
 
 
 def _hessians(design: Array, curvature: Array) -> Array:
+    """The Hessian of each problem's loss, as (problems, coefficients, coefficients)."""
     totals = curvature.sum(axis=1, keepdims=True) + 1e-300
     shares = curvature / totals
     # At the start of a grid of costs, the Hessians are multiples of one.
@@ -80,8 +88,17 @@ def _hessians(design: Array, curvature: Array) -> Array:
 
 
 class LinearFits:
-    """`features` is (problems or 1, rows, features) and `weights` (problems, rows). Rows of weight 0 are only
-    scored. The intercept is the last of the `coefficients`."""
+    """Several linear models of one shape, which are fitted together and refitted cheaply as features leave.
+
+    `features` is (problems, rows, features). Its first axis may be 1 for problems that share their features, if none is
+    to be dropped. `is_positive` is (rows,) and `weights` is (problems, rows); rows of weight 0 are only scored. `loss`
+    is "logistic" or "squared_hinge".
+
+    Call `converge`, read the fit, `drop` a feature, and repeat. `decisions` has the scores, as (problems, rows).
+    `coefficients` has a row for each problem, with the intercept last. It narrows from time to time as features leave,
+    so two arrays of its shape go with it: `columns` has each coefficient's column in `features`, and `present` is false
+    for one that has left.
+    """
 
     def __init__(self, features: Array, is_positive: Array, weights: Array, loss: str) -> None:
         n_shared, n_rows, n_features = features.shape
@@ -90,7 +107,8 @@ class LinearFits:
         self._exact[:, :-1] = features.transpose(0, 2, 1)
         trace = np.vecdot(np.einsum("pfr,pfr->pr", self._exact, self._exact), weights).max()
         self._is_well_scaled = trace < _LARGEST_ROUGH_TRACE
-        self._signs, self._weights = np.where(is_positive, 1.0, -1.0), weights
+        self._signs = np.where(is_positive, 1.0, -1.0)
+        self._weights = weights
         self._problems = np.arange(len(weights))
         self.columns = np.tile(np.arange(n_features + 1), (len(weights), 1))
         self.present = np.ones(self.columns.shape, dtype=bool)
@@ -106,6 +124,7 @@ class LinearFits:
             self.coefficients = self.coefficients[self.present].reshape(shape)
             self.present = np.ones(self.columns.shape, dtype=bool)
         size, n_rows = self._exact.shape[1:]
+        # With few rows, it is cheaper to invert their Gram matrix than the Hessian (Woodbury's identity).
         self._use_gram = n_rows < 0.6 * size
         # The Gram form subtracts nearly equal numbers.
         precision = np.float32 if self._is_well_scaled and not self._use_gram else np.float64
@@ -127,13 +146,14 @@ class LinearFits:
         self._patience = 5 + min(size, n_rows) // 12
 
     def _sum_anew(self) -> tuple[Array, Array]:
-        """The decisions and the gradient without the rounding of earlier steps. Returns the loss's derivatives."""
+        """Compute the decisions and the gradient without the rounding of earlier steps. Returns slope and curvature."""
         self.decisions = _transposed_times(self._exact, self.coefficients)
         self._slope, curvature = self._derivatives(self.decisions, self._signs, self._weights)
         self._loss_gradient = _times(self._exact, self._slope)
         return self._slope, curvature
 
     def _precondition(self, vectors: Array) -> Array:
+        """Multiply each problem's vector by the approximate inverse of its Hessian."""
         if self._use_gram:
             rows = _times(self._inverse, _transposed_times(self._design, vectors * self._prior))
             result = (vectors - _times(self._design, rows)) * self._prior
@@ -142,20 +162,25 @@ class LinearFits:
         return self._corrected(result, vectors)
 
     def _corrected(self, result: Array, vectors: Array) -> Array:
-        """From the last inverse's product with `vectors`, that of the inverse without the features that have left."""
+        """Correct `result`, the stored inverse times `vectors`, in place for the features that have since left."""
         corrections = self._corrections[:, : self._n_corrections]
         result -= _transposed_times(corrections, _times(corrections, vectors))
         result *= self.present
         return result
 
     def drop(self, positions: Array) -> None:
-        """Remove one feature from each problem. `positions` index the present `coefficients`."""
+        """Remove one feature from each problem, and move the solution close to its new optimum.
+
+        `positions` is (problems,). It indexes `coefficients` as they stand, not the original features.
+        """
         chosen = self._problems, positions
         unit = np.zeros(self.coefficients.shape)
         unit[chosen] = 1
-        column = (
-            self._precondition(unit) if self._use_gram else self._corrected(self._inverse[chosen].astype(float), unit)
-        )
+        # The leaving feature's column of the inverse Hessian.
+        if self._use_gram:
+            column = self._precondition(unit)
+        else:
+            column = self._corrected(self._inverse[chosen].astype(float), unit)
         pivot = np.maximum(column[chosen], 1e-300)
         shift = column * (self.coefficients[chosen] / pivot)[:, None]
         shift[chosen] = self.coefficients[chosen]
@@ -168,14 +193,19 @@ class LinearFits:
             self._refresh()
 
     def converge(self, is_close_enough: Callable[[Array, Array], bool]) -> None:
-        """Step until the caller accepts the last change in the coefficients and in the decisions."""
+        """Improve the fits until `is_close_enough` accepts a step, the steps vanish, or `MAX_ITERATIONS` is reached.
+
+        It is given what the last step took from the `coefficients` and from the `decisions`, in their shapes.
+        """
         slope, curvature = self._derivatives(self.decisions, self._signs, self._weights)
         earlier = None
         for iteration in range(MAX_ITERATIONS):
-            self._patience -= iteration >= 2
+            if iteration >= 2:
+                self._patience -= 1
             if self._patience < 0:
                 self._refresh()
-                slope, earlier = self._slope, None
+                slope = self._slope
+                earlier = None
             self._loss_gradient += _times(self._design, slope - self._slope)
             self._slope = slope
             gradient = (self._loss_gradient + self._penalty * self.coefficients) * self.present
@@ -187,11 +217,14 @@ class LinearFits:
                 direction = newton + momentum[:, None] * last_direction
             earlier = gradient, direction, decrement
             change = _transposed_times(self._design, direction)
-            length, slope, curvature = self._line_search(direction, change, np.vecdot(gradient, direction), curvature)
-            step, change = direction * length[:, None], change * length[:, None]
+            descent = np.vecdot(gradient, direction)
+            length, slope, curvature = self._line_search(direction, change, descent, curvature)
+            step = direction * length[:, None]
+            change = change * length[:, None]
             self.coefficients -= step
             self.decisions -= change
-            if (largest := np.abs(change).max()) > _LARGEST_ROUGH_CHANGE:
+            largest = np.abs(change).max()
+            if largest > _LARGEST_ROUGH_CHANGE:
                 slope, curvature = self._sum_anew()
             if is_close_enough(step, change) or largest < TOLERANCE:
                 return
@@ -199,7 +232,11 @@ class LinearFits:
     def _line_search(
         self, direction: Array, change: Array, descent: Array, curvature: Array
     ) -> tuple[Array, Array, Array]:
-        """Newton's method along the line, bisecting where it would leave the bracket."""
+        """How far each problem should step against `direction`, with the loss's slope and curvature at that point.
+
+        A step of length 1 takes `change` from the decisions, and the objective starts to fall at the rate `descent`.
+        This is Newton's method along the line, bisecting where it would leave the bracket.
+        """
         stiffness = np.vecdot(self._penalty * direction, direction) + 1e-300
         squared = change * change
         length = descent / (np.vecdot(curvature, squared) + stiffness)
@@ -207,20 +244,31 @@ class LinearFits:
         for remaining_tries in reversed(range(30)):
             moved = self.decisions - length[:, None] * change
             slope, curvature = self._derivatives(moved, self._signs, self._weights)
-            left = descent + np.vecdot(slope - self._slope, change) - length * stiffness
-            unsettled = np.abs(left) > 0.1 * np.abs(descent) + 1e-18
+            descent_left = descent + np.vecdot(slope - self._slope, change) - length * stiffness
+            unsettled = np.abs(descent_left) > 0.1 * np.abs(descent) + 1e-18
             if not remaining_tries or not unsettled.any():
                 break
             low, high = bracket or (np.where(descent < 0, -1e30, 0), np.where(descent < 0, 0, 1e30))
-            bracket = low, high = np.where(left > 0, length, low), np.where(left < 0, length, high)
-            proposal = length + left / (np.vecdot(curvature, squared) + stiffness)
+            low = np.where(descent_left > 0, length, low)
+            high = np.where(descent_left < 0, length, high)
+            bracket = low, high
+            proposal = length + descent_left / (np.vecdot(curvature, squared) + stiffness)
             proposal = np.where((low < proposal) & (proposal < high), proposal, (low + high) / 2)
             length = np.where(unsettled, proposal, length)
         return length, slope, curvature
 
 
 def fit_linear(features: Array, is_positive: Array, weights: Array, loss: str, tolerance: float = 1e-4) -> list[Linear]:
-    """One model for each row of `weights`, which carry scikit-learn's `C`."""
+    """Fit an L2-penalised logistic regression or linear SVM for each row of `weights`.
+
+    `features` is (rows, features) and `is_positive` is (rows,). `weights` is (models, rows): the sample weights times
+    scikit-learn's `C`. `loss` is "logistic" or "squared_hinge". Fitting ends when a step moves no score by more than
+    `tolerance` times the standard deviation of that model's scores.
+    """
     fits = LinearFits(features[None], is_positive, weights, loss)
-    fits.converge(lambda _, change: bool((np.abs(change).max(axis=1) <= tolerance * fits.decisions.std(axis=1)).all()))
+
+    def is_close_enough(_: Array, change: Array) -> bool:
+        return bool((np.abs(change).max(axis=1) <= tolerance * fits.decisions.std(axis=1)).all())
+
+    fits.converge(is_close_enough)
     return [Linear(row[:-1].copy(), float(row[-1])) for row in fits.coefficients]

@@ -9,11 +9,15 @@ from bids_asd.runtime.arrays import Array
 
 
 class Predictor(Protocol):
+    """Any trained model: called with (rows, features), it gives (rows,) scores that rise towards the positive class."""
+
     def __call__(self, features: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
 class Linear:
+    """A linear model, such as a logistic regression or a linear SVM. `weights` is (features,)."""
+
     weights: Array
     intercept: float
 
@@ -23,7 +27,10 @@ class Linear:
 
 @dataclass(frozen=True)
 class Network:
-    """Hidden layers of tanh units, and a linear output."""
+    """A neural network with hidden layers of tanh units, and one linear output.
+
+    For each layer, `weights` has an array of (inputs, units) and `biases` one of (units,).
+    """
 
     weights: list[Array]
     biases: list[Array]
@@ -40,14 +47,18 @@ class Network:
 
 @dataclass(frozen=True)
 class RandomFeatures:
-    """Fourier features whose inner products approximate a Gaussian kernel. Unlike support vectors, they hold
-    nobody's data."""
+    """Maps (rows, inputs) to (rows, outputs) Fourier features, whose inner products approximate a Gaussian kernel.
+
+    `frequencies` is (inputs, outputs), and `phases` is (outputs,) in radians. Unlike support vectors, they hold
+    nobody's data.
+    """
 
     frequencies: Array
     phases: Array
 
     @classmethod
     def draw(cls, n_inputs: int, n_outputs: int, gamma: float, rng: np.random.Generator) -> "RandomFeatures":
+        """Draw `n_outputs` features for the kernel `exp(-gamma * |x - y|**2)`."""
         frequencies = rng.normal(0, np.sqrt(2 * gamma), (n_inputs, n_outputs))
         return cls(frequencies.astype(np.float32), rng.uniform(0, 2 * np.pi, n_outputs).astype(np.float32))
 
@@ -60,6 +71,8 @@ class RandomFeatures:
 
 @dataclass(frozen=True)
 class Kernel:
+    """An approximate Gaussian-kernel machine: a linear model of random Fourier features."""
+
     embedding: RandomFeatures
     linear: Linear
 
@@ -69,7 +82,10 @@ class Kernel:
 
 @dataclass(frozen=True)
 class NaiveBayes:
-    """`means` and `variances` are (2, features), the negative class first. The classes are equally likely."""
+    """Gaussian naive Bayes, whose score is the log odds of the positive class.
+
+    `means` and `variances` are (2, features), the negative class first. The classes are equally likely.
+    """
 
     means: Array
     variances: Array
@@ -84,8 +100,12 @@ class NaiveBayes:
 
 @dataclass(frozen=True)
 class Trees:
-    """The sum of the leaves reached. `children` is (nodes, 2), taken right above the threshold; a leaf is its own
-    child."""
+    """A forest or boosted trees, whose score is the sum of the `value` of the leaf that a row reaches in each tree.
+
+    The nodes of all trees are numbered together, and `roots` has each tree's first. `feature`, `threshold` and `value`
+    are (nodes,). `children` is (nodes, 2), left and right; a row goes right if its feature is above the threshold. A
+    leaf is its own child, so every row can take `depth` steps, enough for the deepest tree.
+    """
 
     roots: Array
     feature: Array
