@@ -18,10 +18,9 @@ _PREVALENCES = {0.01: "1 in 100", 0.03: "3 in 100", 0.2: "1 in 5", 0.5: "1 in 2"
 def verdict(summary: Summary, baseline_names: Mapping[str, str]) -> tuple[str, list[str]]:
     """The report's headline, and the sentences under it."""
     if math.isnan(summary.auc):
-        headline = f"Predictions for {summary.n_predicted} {'person' if summary.n_predicted == 1 else 'people'}"
-        return headline, [
-            "Their accuracy is unknown: that needs new people with known diagnoses in both groups, at one site."
-        ]
+        noun = "person" if summary.n_predicted == 1 else "people"
+        unknown = "Their accuracy is unknown: that needs new people with known diagnoses in both groups, at one site."
+        return f"Predictions for {summary.n_predicted} {noun}", [unknown]
     where = " from the same site" if len(summary.sites) > 1 else ""
     left_out = f", with {summary.n_excluded} more left out" if summary.n_excluded else ""
     lead = [
@@ -39,6 +38,7 @@ def verdict(summary: Summary, baseline_names: Mapping[str, str]) -> tuple[str, l
 
 
 def _against_baselines(summary: Summary, names: Mapping[str, str]) -> list[str]:
+    """Sentences that say which baselines the model beats, is worse than, or is not shown to beat."""
     by_outcome = defaultdict(list)
     for key, (least, most) in (summary.gain_over_baseline_ci or {}).items():
         # A baseline can fall below chance by luck, and beating that means nothing.
@@ -55,7 +55,10 @@ def _against_baselines(summary: Summary, names: Mapping[str, str]) -> list[str]:
 def accuracy_sections(
     results: GroupResults[Any], comparisons: Sequence[Estimate], baseline_names: Mapping[str, str]
 ) -> list[Section]:
-    """The sections on accuracy, or none where it could not be measured."""
+    """The sections on accuracy, or none where it could not be measured.
+
+    `comparisons` are the app's own figures, which are drawn beside the model's and the baselines'.
+    """
     summary: Summary = results.summary
     if math.isnan(summary.auc):
         return []
@@ -110,10 +113,10 @@ def _confusion(summary: Summary) -> Table:
 
 
 def _subgroups(results: GroupResults[Any]) -> Section:
-    summary, title = results.summary, "By site, sex and age"
-    parts = [
-        (name, part) for name, part in (*summary.sites.items(), *summary.subgroups.items()) if part.n >= MIN_DESCRIBED
-    ]
+    summary = results.summary
+    title = "By site, sex and age"
+    every_part = [*summary.sites.items(), *summary.subgroups.items()]
+    parts = [(name, part) for name, part in every_part if part.n >= MIN_DESCRIBED]
     if not parts:
         return Section(title, ["There is no site, sex or age with enough people to describe."])
     parts.insert(0, ("Everybody", summary))
@@ -121,21 +124,15 @@ def _subgroups(results: GroupResults[Any]) -> Section:
     caption = "The same scores, within each part of the cohort. Small parts differ by chance: read the intervals."
     chart = results.figure("subgroups.svg", charts.intervals(drawn), caption)
     header = ["", "Cases", "Controls", "AUC (95% interval)", "Sensitivity", "Specificity"]
-    rows = [
-        [
-            name,
-            one.n_case,
-            one.n_control,
-            interval(one.auc, one.auc_ci),
-            percent(one.sensitivity),
-            percent(one.specificity),
-        ]
-        for name, one in parts
-    ]
+    rows = []
+    for name, part in parts:
+        auc = interval(part.auc, part.auc_ci)
+        rows.append([name, part.n_case, part.n_control, auc, percent(part.sensitivity), percent(part.specificity)])
     return Section(title, [chart, Table(header, rows, "The figures" if len(rows) > 10 else "")])
 
 
 def _prevalence(summary: Summary) -> Section:
+    """The section on what a prediction would mean at each of several prevalences."""
     title = "Precision in practice"
     if math.isnan(summary.sensitivity):
         return Section(title, ["The scores are not calibrated, so nobody is flagged."])
@@ -151,7 +148,8 @@ def _prevalence(summary: Summary) -> Section:
 
 def evaluation_methods(results: GroupResults[Any]) -> str:
     """The sentences of the methods paragraph that say how accuracy was estimated."""
-    summary, settings = results.summary, results.settings
+    summary = results.summary
+    settings = results.settings
     within_sites = "The AUC counts only case-control pairs from the same site. " if len(summary.sites) > 1 else ""
     if settings.model:
         return within_sites + "Nothing was trained here. The 95% interval is a score interval on DeLong's variance."

@@ -16,6 +16,7 @@ from bids_asd.runtime.arrays import Array
 
 # matplotlib is slow to import, and a rerun draws nothing.
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 P = ParamSpec("P")
@@ -34,6 +35,8 @@ _LINES = ((CONTROL, "-"), (CASE, "--"), ("#009E73", "-."), ("#000000", ":"))
 
 
 def _chart(draw: Callable[P, Figure]) -> Callable[P, bytes]:
+    """Make a function that draws a figure return it as SVG bytes, in the reports' style."""
+
     @wraps(draw)
     def as_svg(*args: P.args, **kwargs: P.kwargs) -> bytes:
         import matplotlib
@@ -47,7 +50,10 @@ def _chart(draw: Callable[P, Figure]) -> Callable[P, bytes]:
 
 
 def _axes(width: float, height: float, columns: int = 1, left: float = 0.65, **options: Any) -> tuple[Figure, Any]:
-    """Margins are given in inches: automatic layout would take longer than the drawing."""
+    """A figure and its row of axes. Sizes and the `left` margin are in inches.
+
+    Margins are fixed, since automatic layout would take longer than the drawing.
+    """
     from matplotlib.figure import Figure
 
     figure = Figure((width, height))
@@ -56,43 +62,65 @@ def _axes(width: float, height: float, columns: int = 1, left: float = 0.65, **o
 
 
 def _short(label: str) -> str:
-    return "".join(filter(str.isprintable, label if len(label) <= 32 else label[:31] + "\N{HORIZONTAL ELLIPSIS}"))
+    """A label cut to 32 characters, without any that cannot be printed."""
+    if len(label) > 32:
+        label = label[:31] + "\N{HORIZONTAL ELLIPSIS}"
+    return "".join(filter(str.isprintable, label))
 
 
 def _label_room(labels: Sequence[str]) -> float:
+    """The left margin, in inches, that these tick labels need."""
     return 0.3 + 0.08 * max(len(_short(label)) for label in labels)
 
 
 @_chart
 def discrimination(is_case: Array, scores: Array, weights: Array, groups: Mapping[str, str]) -> Figure:
+    """Three panels on how the scores separate the groups: the ROC curve, each group's histogram, and the calibration.
+
+    The arrays are (people,). The histograms count people, and the other two use the `weights`.
+    """
     figure, (curve, spread, calibration) = _axes(10, 3.3, 3)
-    curve.plot(*roc(is_case, scores, weights)[:2], color=CONTROL)
-    curve.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.01))
-    for role, members, colour, style in (("control", ~is_case, CONTROL, "-"), ("case", is_case, CASE, "--")):
-        counts, edges = np.histogram(scores[members], 16, (scores.min() - 1e-6, scores.max() + 1e-6))
-        spread.stairs(counts, edges, color=colour, linestyle=style, linewidth=1.6, label=" " + _short(groups[role]))
-    spread.set(title="Scores", xlabel="Score", ylabel="People", ylim=(0, spread.get_ylim()[1] * 1.25))
-    spread.legend(ncols=2, loc="upper center", columnspacing=1)
-    bins = np.array_split(np.argsort(scores), np.clip(len(scores) // 20, 2, 10))
-    predicted, observed = (
-        [np.average(values[rows], weights=weights[rows]) for rows in bins] for values in (scores, is_case)
-    )
-    errors = [
-        1.96 * np.sqrt(max(share * (1 - share), 0.05) / len(rows)) for share, rows in zip(observed, bins, strict=True)
-    ]
-    calibration.errorbar(predicted, observed, errors, color=CONTROL, marker="o", markersize=4, elinewidth=0.8)
-    calibration.set(title="Calibration", xlabel="Mean score", ylabel="Share of cases", xlim=(0, 1), ylim=(0, 1.01))
+    _draw_roc(curve, is_case, scores, weights)
+    _draw_histograms(spread, is_case, scores, groups)
+    _draw_calibration(calibration, is_case, scores, weights)
     for axes in (curve, calibration):
         axes.plot([0, 1], [0, 1], color=NEUTRAL, linestyle=":", linewidth=1)
     return figure
 
 
+def _draw_roc(axes: Axes, is_case: Array, scores: Array, weights: Array) -> None:
+    false_positive_rate, true_positive_rate, _ = roc(is_case, scores, weights)
+    axes.plot(false_positive_rate, true_positive_rate, color=CONTROL)
+    axes.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.01))
+
+
+def _draw_histograms(axes: Axes, is_case: Array, scores: Array, groups: Mapping[str, str]) -> None:
+    for role, members, colour, style in (("control", ~is_case, CONTROL, "-"), ("case", is_case, CASE, "--")):
+        counts, edges = np.histogram(scores[members], 16, (scores.min() - 1e-6, scores.max() + 1e-6))
+        axes.stairs(counts, edges, color=colour, linestyle=style, linewidth=1.6, label=" " + _short(groups[role]))
+    axes.set(title="Scores", xlabel="Score", ylabel="People", ylim=(0, axes.get_ylim()[1] * 1.25))
+    axes.legend(ncols=2, loc="upper center", columnspacing=1)
+
+
+def _draw_calibration(axes: Axes, is_case: Array, scores: Array, weights: Array) -> None:
+    n_bins = np.clip(len(scores) // 20, 2, 10)
+    bins = np.array_split(np.argsort(scores), n_bins)
+    predicted = [np.average(scores[rows], weights=weights[rows]) for rows in bins]
+    observed = [np.average(is_case[rows], weights=weights[rows]) for rows in bins]
+    errors = [
+        1.96 * np.sqrt(max(share * (1 - share), 0.05) / len(rows)) for share, rows in zip(observed, bins, strict=True)
+    ]
+    axes.errorbar(predicted, observed, errors, color=CONTROL, marker="o", markersize=4, elinewidth=0.8)
+    axes.set(title="Calibration", xlabel="Mean score", ylabel="Share of cases", xlim=(0, 1), ylim=(0, 1.01))
+
+
 @_chart
 def intervals(rows: Sequence[tuple[str, float, Sequence[float]]]) -> Figure:
-    """AUCs with their intervals. The first row stands out."""
+    """A forest plot of AUCs. Each row is a label, an AUC and its interval, and the first stands out."""
     labels, values, bounds = zip(*rows, strict=True)
     figure, axes = _axes(7.5, 0.9 + 0.23 * len(rows), left=_label_room(labels))
-    colours, places = [CASE] + [CONTROL] * (len(rows) - 1), range(len(rows))
+    colours = [CASE] + [CONTROL] * (len(rows) - 1)
+    places = range(len(rows))
     axes.axvline(0.5, color=NEUTRAL, linestyle=":", linewidth=1)
     axes.hlines(places, *np.transpose(bounds), colors=colours)
     axes.scatter(values, places, c=colours, s=24, clip_on=False)
@@ -103,6 +131,7 @@ def intervals(rows: Sequence[tuple[str, float, Sequence[float]]]) -> Figure:
 
 @_chart
 def permutations(permuted: Sequence[float], observed: float) -> Figure:
+    """A histogram of the AUCs with `permuted` diagnoses, and a line at the `observed` one."""
     figure, axes = _axes(6, 2.5)
     axes.hist(permuted, 20, color=NEUTRAL, label="Permuted diagnoses")
     axes.axvline(observed, color=CASE, linewidth=2, label="True diagnoses")
@@ -113,6 +142,11 @@ def permutations(permuted: Sequence[float], observed: float) -> Figure:
 
 @_chart
 def elimination_curves(curves: Mapping[str, tuple[Array, int]]) -> Figure:
+    """The inner folds' AUC against the number of features kept, with a line for each selector.
+
+    `curves` has each selector's curve and the number of features that it chose. `curve[k - 1]` is the AUC with k
+    features, or NaN if that number was not tried.
+    """
     figure, axes = _axes(7.5, 3)
     for (name, (curve, best)), (colour, style) in zip(curves.items(), _LINES, strict=False):
         tried = np.flatnonzero(~np.isnan(curve))
@@ -126,7 +160,10 @@ def elimination_curves(curves: Mapping[str, tuple[Array, int]]) -> Figure:
 
 @_chart
 def strips(values: Mapping[str, Array], label: str, limit: float | None = None) -> Figure:
-    """A row of dots for each name, with a bar at its median."""
+    """A strip plot: a row of dots for each name in `values`, with a bar at its median.
+
+    `label` names the axis, and a dashed line marks any `limit`.
+    """
     figure, axes = _axes(7.5, 1 + 0.3 * len(values), left=_label_room(list(values)))
     rng = np.random.default_rng(0)
     for place, own in enumerate(values.values()):
@@ -141,6 +178,11 @@ def strips(values: Mapping[str, Array], label: str, limit: float | None = None) 
 
 @_chart
 def reliance(names: Sequence[str], case: Array, control: Array, areas: Array, groups: Mapping[str, str]) -> Figure:
+    """Two bar charts over the pixel features: what each group's model relies on, and where the groups differ.
+
+    The arrays are (features,), in the order of `names`. `case` and `control` are the rise in that model's cross-entropy
+    when the feature is shuffled. `areas` is the AUC of the feature's mean at gaze.
+    """
     figure, (relied, differs) = _axes(10, 1 + 0.21 * len(names), 2, _label_room(names))
     places = np.arange(len(names))
     for offset, values, colour, role in ((-0.2, case, CASE, "case"), (0.2, control, CONTROL, "control")):

@@ -1,6 +1,7 @@
 """Values on the cortical surface. The regions were drawn once, by scripts/draw_cortex.py, and are only recoloured."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -17,19 +18,22 @@ _VIEWS = ("left, outer", "left, inner", "right, inner", "right, outer")
 
 @cache
 def _outlines() -> dict[str, str]:
+    """The SVG path of each region, under a name that starts with its hemisphere."""
     return json.loads(files("bids_asd.report").joinpath("data/cortex.json").read_text())
 
 
 @cache
 def definitions() -> str:
-    """The outlines, which a page holds once however many maps it has."""
+    """The regions' outlines as an SVG `<defs>` element, which a page holds once however many maps it has."""
     return "<defs>" + "".join(f'<path id="{name}" d="{path}"/>' for name, path in _outlines().items()) + "</defs>"
 
 
 @cache
 def _palette(diverging: bool) -> list[str]:
+    """101 colours, one for each percent of the scale."""
     stops = _DIVERGING if diverging else _SEQUENTIAL
-    channels = (np.interp(np.linspace(0, len(stops) - 1, 101), np.arange(len(stops)), channel) for channel in stops.T)
+    positions = np.linspace(0, len(stops) - 1, 101)
+    channels = (np.interp(positions, np.arange(len(stops)), channel) for channel in stops.T)
     return ["#{:02x}{:02x}{:02x}".format(*map(round, colour)) for colour in zip(*channels, strict=True)]
 
 
@@ -39,7 +43,11 @@ def _rounded(value: float) -> str:
 
 @dataclass(frozen=True)
 class CortexMap:
-    """`values` is keyed by hemisphere and region. A scale that is symmetric about zero gets diverging colours."""
+    """A picture of both hemispheres, outer and inner, with each region coloured by its value.
+
+    `values` is keyed by hemisphere and region, and a region without one is grey. The colour scale runs from `low` to
+    `high`, in `unit`. A scale that is symmetric about zero gets diverging colours.
+    """
 
     values: Mapping[tuple[str, str], float]
     low: float
@@ -48,14 +56,9 @@ class CortexMap:
     unit: str = ""
 
     def svg(self, standalone: bool = False) -> str:
-        palette, span, regions = _palette(self.low == -self.high), self.high - self.low or 1, []
-        for name in _outlines():
-            value = self.values.get((name[:2], name[3:]), np.nan)
-            colour, title = _NO_VALUE, ""
-            if value == value:
-                colour = palette[min(100, max(0, round(100 * (value - self.low) / span)))]
-                title = f"<title>{name[:2]} {name[3:]}: {_rounded(value)}</title>"
-            regions.append(f'<use href="#{name}" fill="{colour}">{title}</use>')
+        """The map as SVG. It relies on the page's `definitions`, unless it is `standalone` and has its own."""
+        palette = _palette(diverging=self.low == -self.high)
+        regions = "".join(self._region(name, palette) for name in _outlines())
         bar = "".join(
             f'<path d="M{790 + 20 * i} 392h21v24h-21z" fill="{colour}"/>' for i, colour in enumerate(palette[::5])
         )
@@ -64,8 +67,19 @@ class CortexMap:
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2000 425" role="img" '
             f'aria-label="{escape(self.caption)}">'
             f"{definitions() if standalone else ''}"
-            f'<g stroke="#4B5563" stroke-width="1.6" stroke-linejoin="round">{"".join(regions)}</g>{bar}'
+            f'<g stroke="#4B5563" stroke-width="1.6" stroke-linejoin="round">{regions}</g>{bar}'
             '<g font-family="sans-serif" font-size="28" fill="#374151">'
             f'<g text-anchor="middle">{views}</g><text x="776" y="414" text-anchor="end">{_rounded(self.low)}</text>'
             f'<text x="1226" y="414">{_rounded(self.high)} {escape(self.unit)}</text></g></svg>'
         )
+
+    def _region(self, name: str, palette: list[str]) -> str:
+        """One coloured outline, with its value as a tooltip."""
+        hemisphere, region = name[:2], name[3:]
+        value = self.values.get((hemisphere, region), np.nan)
+        if math.isnan(value):
+            return f'<use href="#{name}" fill="{_NO_VALUE}"></use>'
+        span = (self.high - self.low) or 1
+        percent = round(100 * (value - self.low) / span)
+        colour = palette[min(100, max(0, percent))]
+        return f'<use href="#{name}" fill="{colour}"><title>{hemisphere} {region}: {_rounded(value)}</title></use>'

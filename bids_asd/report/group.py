@@ -18,7 +18,7 @@ from bids_asd.runtime.settings import Settings
 from bids_asd.storage.derivatives import provenance
 from bids_asd.storage.files import read_json
 
-# provenance.json has these.
+# Settings that would tell of people or of the machine. The report leaves them out, and provenance.json has them.
 _PRIVATE = ("participant_label", "dask_scheduler", "bids_dir", "output_dir", "work_dir")
 
 
@@ -30,7 +30,8 @@ def write_group_report(
     card: Mapping[str, str],
 ) -> None:
     """Write group.html, with the app's `own` parts. `baseline_names` has the words for each baseline's key."""
-    settings, groups = results.settings, results.summary.groups
+    settings = results.settings
+    groups = results.summary.groups
     sections = [
         people_section(results),
         *accuracy_sections(results, own.comparisons, baseline_names),
@@ -55,6 +56,7 @@ def _dataset_name(root: Path) -> str:
 
 
 def _predictions(predictions: pd.DataFrame) -> Section:
+    """The section on an applied model: the rules that it used, and how many people are outside its training range."""
     table = predictions.reindex(columns=["rule", "outside_training_range"])
     n_outside = sum(map(bool, table["outside_training_range"].dropna()))
     outside = f"Outside the training range, and so less reliable: {n_outside} of {len(table)}." if n_outside else ""
@@ -68,7 +70,10 @@ def _validation(validation: Validation) -> Section:
     for finding in validation.findings:
         example = re.sub(r"sub-[^_/]+", "sub-*", finding["example"])
         row = [finding["severity"], finding["code"], finding["count"], example, finding["message"]]
-        (errors if finding["severity"] == "error" else warnings).append(row)
+        if finding["severity"] == "error":
+            errors.append(row)
+        else:
+            warnings.append(row)
     header = ["Severity", "Code", "Count", "For example", "Meaning"]
     tables = (Table(header, errors), Table(header, warnings, "Its warnings"))
     return Section("BIDS validation", [validation.status, *(table for table in tables if table.rows)])

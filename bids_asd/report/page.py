@@ -20,42 +20,57 @@ CASE, CONTROL, NEUTRAL = "#D55E00", "#0072B2", "#6B7280"
 
 @dataclass(frozen=True)
 class Table:
-    """With a `summary`, the table is folded away behind that line."""
+    """A table of values, each of which is shown as `cell` spells it.
+
+    The `header` may be empty. With a `summary`, the table is folded away behind that line.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     summary: str = ""
 
     def without_empty_columns(self) -> "Table":
+        """The same table without the columns in which every cell is n/a."""
         kept = [i for i in range(len(self.header)) if any(cell(row[i]) != "n/a" for row in self.rows)]
         return Table([self.header[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.summary)
 
 
 @dataclass(frozen=True)
 class Picture:
+    """An image with its caption. `content` is the bytes of its file, which the page embeds."""
+
     content: bytes
     media_type: str
     caption: str
 
     @property
     def address(self) -> str:
+        """The image as a `data:` URL, so that the page needs no other file."""
         return f"data:{self.media_type};base64,{base64.b64encode(self.content).decode()}"
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """Blocks, such as pictures, laid out in a grid that is `columns` wide."""
+
     items: Sequence[Any]
     columns: int
 
 
 @dataclass(frozen=True)
 class Heading:
+    """A subheading within a section."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Section:
-    """A block is a paragraph of text, or an object with a macro of its class's name in `blocks.html`."""
+    """A titled part of a page.
+
+    Each of its `blocks` is a paragraph of text, or an object that `blocks.html` knows by the name of its class: a
+    `Table`, `Picture`, `CortexMap`, `Gallery` or `Heading`.
+    """
 
     title: str
     blocks: Sequence[Any]
@@ -63,6 +78,12 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
+    """One self-contained HTML report.
+
+    `headline` and the `lead` sentences stand in a box above the sections. `definitions` is SVG that its pictures refer
+    to, and is not escaped.
+    """
+
     title: str
     subtitle: str
     headline: str = ""
@@ -71,39 +92,44 @@ class Page:
     definitions: str = ""
 
     def write(self, path: Path) -> None:
-        write(path, templates().get_template("page.html").render(page=self, version=__version__, notice=RESEARCH_ONLY))
+        """Render the page, and write it to `path`."""
+        template = templates().get_template("page.html")
+        write(path, template.render(page=self, version=__version__, notice=RESEARCH_ONLY))
 
 
 def cell(value: Any) -> str:
+    """A value as a table shows it: a float to two decimals, and n/a for None, NaN or empty text."""
     if value is None or (isinstance(value, float) and math.isnan(value)) or value == "":
         return "n/a"
     return f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
 def interval(value: float, bounds: Sequence[float]) -> str:
+    """A figure with its interval, such as "0.71 (0.62 to 0.79)", or n/a if it is NaN."""
     return "n/a" if math.isnan(value) else f"{value:.2f} ({bounds[0]:.2f} to {bounds[1]:.2f})"
 
 
 def percent(value: float | None) -> str:
+    """A share from 0 to 1 as a whole percentage, or n/a if there is none."""
     return "n/a" if value is None or math.isnan(value) else f"{value:.0%}"
 
 
 def describe_prediction(prediction: dict[str, Any]) -> tuple[str, list[str]]:
-    """The headline and lead of a participant's report."""
+    """The headline and lead of a participant's report, from the content of their `_prediction.json`."""
     if "excluded" in prediction:
         return "No prediction", [f"Left out: {prediction['excluded']}"]
-    groups, score = prediction["groups"], prediction["score"]
-    lead = [f"From the {prediction['model']}. Cross-validated AUC, where 0.5 is chance: {prediction['model_auc']}."]
+    case = prediction["groups"]["case"]
+    score = prediction["score"]
     if prediction["calibrated"]:
         headline = f"More like the {prediction['label']} group"
-        lead.insert(0, f"The probability of {groups['case']} is {score:.2f}, were both groups equally common.")
+        meaning = f"The probability of {case} is {score:.2f}, were both groups equally common."
         if prediction["predicted"] != (score >= 0.5):
-            lead[0] += " The label follows the threshold that worked best in training, which is not 0.5."
+            meaning += " The label follows the threshold that worked best in training, which is not 0.5."
     else:
         headline = f"Uncalibrated score: {score:.2f}"
-        lead.insert(
-            0, f"Higher is more like the {groups['case']} group. It only ranks people measured in the same way."
-        )
+        meaning = f"Higher is more like the {case} group. It only ranks people measured in the same way."
+    source = f"From the {prediction['model']}. Cross-validated AUC, where 0.5 is chance: {prediction['model_auc']}."
+    lead = [meaning, source]
     if prediction.get("rule"):
         lead.append(f"Rule: {prediction['rule']}.")
     if prediction.get("outside_training_range"):
@@ -113,6 +139,7 @@ def describe_prediction(prediction: dict[str, Any]) -> tuple[str, list[str]]:
 
 @cache
 def templates() -> jinja2.Environment:
+    """The Jinja environment of the reports' templates, which escapes every value that is not marked safe."""
     loader = jinja2.PackageLoader("bids_asd.report")
     environment = jinja2.Environment(
         loader=loader,

@@ -14,8 +14,9 @@ _MOST_SITE_ROWS = 8
 
 
 def people_section(results: GroupResults[Any]) -> Section:
-    """Each group's size, ages and sexes, overall and by site, and the exclusions by kind."""
-    roster, summary = results.roster, results.summary
+    """The section on participants: each group's size, ages and sexes, overall and by site, and the exclusions."""
+    roster = results.roster
+    summary = results.summary
     blocks: list[Any] = [f"{len(roster.people)} of {len(roster.considered)} people were included."]
     if len(roster.people) >= MIN_DESCRIBED:
         blocks += _cohort_tables(results)
@@ -43,6 +44,7 @@ def _cohort_tables(results: GroupResults[Any]) -> list[Table]:
 
 
 def _row(site: str, group: Any, members: pd.DataFrame) -> list[Any]:
+    """One group's row of a cohort table. A group that is too small to describe is only counted."""
     if len(members) < MIN_DESCRIBED:
         return [site, group, len(members), None, None]
     age = members["age"].dropna()

@@ -23,7 +23,7 @@ _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg"}
 
 @dataclass(frozen=True)
 class GroupResults(Generic[AppSummary]):
-    """One analysis, and where its files go. `predictions` has a row for each of the roster's people."""
+    """The results of one analysis, and where its files go. `predictions` has a row for each of the roster's people."""
 
     settings: Settings
     outputs: Outputs
@@ -34,10 +34,11 @@ class GroupResults(Generic[AppSummary]):
 
     def save_figure(self, name: str, content: bytes | str) -> None:
         """Write a figure to group/figures, under a name that any file system takes."""
-        write(self.outputs.group / "figures" / re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-120:], content)
+        safe_name = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-120:]
+        write(self.outputs.group / "figures" / safe_name, content)
 
     def figure(self, name: str, content: bytes, caption: str) -> Picture:
-        """A picture for the page, which is also saved as a file."""
+        """Save a figure as a file, and return it as a picture for the page. `name` ends in .svg, .png or .jpg."""
         self.save_figure(name, content)
         return Picture(content, _MEDIA_TYPES[name.rsplit(".", 1)[1]], caption)
 
