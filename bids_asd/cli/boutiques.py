@@ -15,31 +15,42 @@ _RESOURCES = {
     "smri": {"cpu-cores": 2, "ram": 10, "walltime-estimate": 23 * 3600},
     "eyetrack": {"cpu-cores": 2, "ram": 4, "walltime-estimate": 2 * 3600},
 }
-EXIT_CODES = dict(
-    sorted({UNKNOWN_LEVEL: "The analysis level is unknown", **{e.exit_code: e.meaning for e in errors.ERRORS}}.items())
-)
+_MEANINGS = {error.exit_code: error.meaning for error in errors.ERRORS}
+_MEANINGS[UNKNOWN_LEVEL] = "The analysis level is unknown"
+EXIT_CODES = dict(sorted(_MEANINGS.items()))
 
 
 def _input(identifier: str, name: str, description: str, kind: str, **more: Any) -> dict[str, Any]:
+    """One entry of a descriptor's `inputs`. The names in `more` are written with hyphens for their underscores."""
     entry = {"id": identifier, "name": name, "description": description, "type": kind, "value-key": f"[{identifier}]"}
     return entry | {key.replace("_", "-"): value for key, value in more.items()}
 
 
+def _kind(action: argparse.Action) -> str:
+    """The Boutiques type of a flag's value."""
+    if isinstance(action.type, Number):
+        return "Number"
+    if action.nargs == 0:
+        return "Flag"
+    return "File" if action.type is path else "String"
+
+
 def _option(action: argparse.Action) -> dict[str, Any]:
-    kind = "Flag" if action.nargs == 0 else "File" if action.type is path else "String"
+    """The Boutiques input for one flag of a parser."""
     more: dict[str, Any] = {"optional": True, "command_line_flag": action.option_strings[0]}
     if isinstance(action.type, Number):
-        kind = "Number"
         more |= {"integer": action.type.kind is int, "minimum": action.type.low, "maximum": action.type.high}
     if action.nargs == "+":
         more["list"] = True
     if action.choices:
         more["value_choices"] = list(action.choices)
     name = action.dest.replace("_", " ").capitalize()
-    return _input(_IDS.get(action.dest, name.title().replace(" ", "")), name, action.help or "", kind, **more)
+    identifier = _IDS.get(action.dest, name.title().replace(" ", ""))
+    return _input(identifier, name, action.help or "", _kind(action), **more)
 
 
 def _cbrain_modules(app: str) -> dict[str, Any]:
+    """The settings by which CBRAIN checks and prepares the app's inputs, and names its output."""
     modules: dict[str, Any] = {
         "BoutiquesBidsSingleSubjectMaker": {
             "dataset_input_id": "InputDataset",
@@ -60,6 +71,7 @@ def _cbrain_modules(app: str) -> dict[str, Any]:
 
 
 def descriptor(app: str) -> dict[str, Any]:
+    """The Boutiques descriptor of an app, "smri" or "eyetrack", which tells a platform how to run it."""
     command = APPS[app].app
     sections = {title: [_option(action) for action in actions] for title, actions in build_parser(app).sections.items()}
     inputs = [
@@ -104,6 +116,7 @@ def descriptor(app: str) -> dict[str, Any]:
 
 
 def descriptor_text(app: str) -> str:
+    """An app's descriptor as the JSON text that `--bids-exec-spec` prints."""
     return json.dumps(descriptor(app), indent=2) + "\n"
 
 

@@ -43,6 +43,7 @@ def _available_cpus() -> int:
 
 
 def run_app(app: str, given: dict[str, Any]) -> None:
+    """Run an app, "smri" or "eyetrack", in this process. `given` has the settings that the user gave, by field name."""
     n_cpus = CPUS_PER_JOB if given.get("nipype_plugin") in SCHEDULERS else _available_cpus()
     settings = APPS[app](**{"n_cpus": n_cpus, **given})
     if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111  (Path.home raises for an unknown user)
@@ -54,12 +55,14 @@ def run_app(app: str, given: dict[str, Any]) -> None:
 
 
 def _stop(number: int, _: object) -> None:
+    """Treat a signal like Ctrl-C, so that the run cleans up on its way out."""
     raise KeyboardInterrupt(number)
 
 
 def _repeat_lost_stop(unraisable: Any) -> None:
     """Send a signal again if Python discarded its exception, as it does in a fork's hooks and in destructors."""
-    if isinstance(stop := unraisable.exc_value, KeyboardInterrupt):
+    stop = unraisable.exc_value
+    if isinstance(stop, KeyboardInterrupt):
         threading.Timer(0.05, os.kill, (os.getpid(), _signal_of(stop))).start()
     else:
         sys.__unraisablehook__(unraisable)
@@ -70,6 +73,7 @@ def _signal_of(stop: KeyboardInterrupt) -> int:
 
 
 def _guarded(work: Callable[[], None], crash_folder: Path | None = None) -> int:
+    """Set up this process, do the `work`, and return the exit code. Any failure becomes a message."""
     os.environ.update(ENVIRONMENT)
     collect_garbage_rarely()
     start_logging()
@@ -103,7 +107,8 @@ def _explain(error: Exception, crash_folder: Path | None) -> AppError:
     with suppress(OSError):
         if crash_folder:
             crash_folder.mkdir(parents=True, exist_ok=True)
-            (crash := crash_folder / f"crash-{os.getpid()}.txt").write_text(details)
+            crash = crash_folder / f"crash-{os.getpid()}.txt"
+            crash.write_text(details)
             details = str(crash)
     return AppError(f"This is a fault in bids-asd: {error!r}. Please report it, with {details}")
 
@@ -116,14 +121,17 @@ def _app(app: str, arguments: Sequence[str] | None = None) -> int:
 
 
 def smri(arguments: Sequence[str] | None = None) -> int:
+    """The `bids-asd-smri` command. Returns its exit code."""
     return _app("smri", arguments)
 
 
 def eyetrack(arguments: Sequence[str] | None = None) -> int:
+    """The `bids-asd-eyetrack` command. Returns its exit code."""
     return _app("eyetrack", arguments)
 
 
 def tools(arguments: Sequence[str] | None = None) -> int:
+    """The `bids-asd` command, which runs the demo or fetches the detectors' weights. Returns its exit code."""
     parser = Parser("bids-asd", description="Tools that go with bids-asd-smri and bids-asd-eyetrack.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -153,11 +161,12 @@ def _demo(folder: Path, seed: int, n_cpus: int | None) -> None:
         gaze_options["learner"] = "svm"
     for app, options in (("smri", {}), ("eyetrack", gaze_options)):
         log.info("Running bids-asd-%s on %s", app, study)
-        given = {"bids_dir": study, "output_dir": folder / app, "analysis_level": "group"}
-        run_app(app, given | options | ({"n_cpus": n_cpus} if n_cpus else {}))
-    sys.stdout.write(
-        "Reports on the synthetic study:\n" + "".join(f"  {folder / app / 'group.html'}\n" for app in APPS)
-    )
+        given = {"bids_dir": study, "output_dir": folder / app, "analysis_level": "group", **options}
+        if n_cpus:
+            given["n_cpus"] = n_cpus
+        run_app(app, given)
+    reports = "".join(f"  {folder / app / 'group.html'}\n" for app in APPS)
+    sys.stdout.write(f"Reports on the synthetic study:\n{reports}")
 
 
 def _fetch_detectors(folder: Path | None) -> None:

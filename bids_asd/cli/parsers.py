@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -26,30 +27,33 @@ DESCRIPTIONS = {
 
 @dataclass(frozen=True)
 class Number:
+    """An argparse type for an int or a float from `low` to `high`, inclusive. A float may have a decimal comma."""
+
     kind: type
     low: float
     high: float
 
     def __call__(self, text: str) -> Any:
-        try:
-            if self.low <= (value := self.kind(text.replace(",", ".") if self.kind is float else text)) <= self.high:
+        with suppress(ValueError):
+            value = self.kind(text.replace(",", ".") if self.kind is float else text)
+            if self.low <= value <= self.high:
                 return value
-        except ValueError:
-            pass
         what = "a whole number" if self.kind is int else "a number"
         raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {self.low} to {self.high}")
 
 
 def path(text: str) -> Path:
+    """An argparse type for a file or folder, as an absolute path with `~` expanded."""
     return Path(text).expanduser().absolute()
 
 
 def written_path(text: str) -> Path:
-    """A folder that the app creates, which to Boutiques is a name and not an input file."""
+    """Like `path`, for a folder that the app creates, which to Boutiques is a name and not an input file."""
     return path(text)
 
 
 def _label(prefix: str) -> Callable[[str], str]:
+    """An argparse type for a BIDS label, which may be given with its `prefix` or as its folder's name."""
     return lambda text: text.strip().rstrip("/").removeprefix(prefix)
 
 
@@ -60,37 +64,54 @@ def _analysis_label(text: str) -> str:
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that exits with BEP027's codes, and remembers its flags for the docs and the descriptors.
+
+    `sections` has the flags under each title of the help. `defaults` has each setting's default, for the help to show.
+    """
+
     def __init__(self, prog: str, **options: Any) -> None:
         super().__init__(prog, allow_abbrev=False, **options)
         self.sections: dict[str, list[argparse.Action]] = {}
         self.defaults: dict[str, Any] = {}
 
     def error(self, message: str) -> NoReturn:
+        """Print one line on a wrong command line, without the usage, and exit with the code for that mistake."""
         code = UNKNOWN_LEVEL if message.startswith("argument analysis_level") else UsageError.exit_code
         self.exit(code, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
     def section(self, title: str) -> Callable[..., None]:
-        """A function that adds a flag, with its underscore spelling and any aliases, to a part of the help."""
+        """Start a part of the help, and return a function that adds a flag to it.
+
+        That function takes the flag, its help, any aliases, and argparse's options. The aliases and the spellings with
+        underscores are accepted, but not shown. A flag that is not given is absent from the parsed arguments.
+        """
         group = self.add_argument_group(title)
 
         def add(flag: str, text: str, *aliases: str, **options: Any) -> None:
             options |= {"dest": flag[2:].replace("-", "_"), "default": argparse.SUPPRESS}
             if "nargs" in options:
                 options["action"] = "extend"
-            default = self.defaults.get(options["dest"])
-            if options["dest"] != "n_cpus" and default not in (None, ()) and default is not False:
-                text += f" Default: {' '.join(default) if isinstance(default, tuple) else default}."
-            self.sections.setdefault(title, []).append(group.add_argument(flag, help=text, **options))
-            spellings = {
-                spelling for name in (flag, *aliases) for spelling in (name, name[:2] + name[2:].replace("-", "_"))
-            }
-            if hidden := sorted(spellings - {flag}):
+            action = group.add_argument(flag, help=text + self._default_note(options["dest"]), **options)
+            self.sections.setdefault(title, []).append(action)
+            names = {flag, *aliases}
+            with_underscores = {name[:2] + name[2:].replace("-", "_") for name in names}
+            if hidden := sorted((names | with_underscores) - {flag}):
                 group.add_argument(*hidden, help=argparse.SUPPRESS, **options)
 
         return add
 
+    def _default_note(self, setting: str) -> str:
+        """The sentence that ends a flag's help with its default, or nothing if it has none to show."""
+        default = self.defaults.get(setting)
+        # The command chooses --n-cpus itself, and does not use the default of the settings.
+        if setting == "n_cpus" or default in (None, ()) or default is False:
+            return ""
+        shown = " ".join(default) if isinstance(default, tuple) else default
+        return f" Default: {shown}."
+
 
 def build_parser(app: str) -> Parser:
+    """The parser of an app, "smri" or "eyetrack"."""
     parser = Parser(
         APPS[app].app,
         usage="%(prog)s BIDS_DIR OUTPUT_DIR {participant,group} [options]",
@@ -277,11 +298,19 @@ def parse(parser: Parser, arguments: Sequence[str] | None) -> dict[str, Any]:
     for name, every in (("selectors", SELECTORS), ("classifiers", CLASSIFIERS)):
         if name in given:
             given[name] = [one for one in every if {one, "all"} & set(given[name])]
-    if "model" in given and (training := [name for name in ("permutations", "as_published") if given.get(name)]):
-        parser.error(f"--{training[0].replace('_', '-')} trains models, so it cannot go with --model")
-    if "site_reference" in given and "model" not in given:
-        parser.error("--site-reference aligns new sites for a trained model, so it needs --model")
-    if {value.casefold() for value in given.get("case", ())} & {value.casefold() for value in given.get("control", ())}:
-        parser.error("--case and --control name the same value")
+    _refuse_conflicts(parser, given)
     given["bids_dir"] = given["bids_dir"].resolve()
     return {name: tuple(dict.fromkeys(value)) if isinstance(value, list) else value for name, value in given.items()}
+
+
+def _refuse_conflicts(parser: Parser, given: dict[str, Any]) -> None:
+    """End the process if flags that are each valid do not go together."""
+    for name in ("permutations", "as_published"):
+        if "model" in given and given.get(name):
+            parser.error(f"--{name.replace('_', '-')} trains models, so it cannot go with --model")
+    if "site_reference" in given and "model" not in given:
+        parser.error("--site-reference aligns new sites for a trained model, so it needs --model")
+    cases = {value.casefold() for value in given.get("case", ())}
+    controls = {value.casefold() for value in given.get("control", ())}
+    if cases & controls:
+        parser.error("--case and --control name the same value")

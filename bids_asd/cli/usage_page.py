@@ -22,12 +22,22 @@ does any participant work that is missing, apart from `recon-all`. Every flag is
 
 
 def _row(action: argparse.Action) -> str:
-    value = action.metavar or (f"{{{','.join(action.choices)}}}" if action.choices else "")
-    flag = f"{action.option_strings[0]} {value}{'...' if action.nargs == '+' else ''}".strip()
+    """A flag's row in a Markdown table."""
+    choices = "{" + ",".join(action.choices) + "}" if action.choices else ""
+    value = action.metavar or choices
+    ellipsis = "..." if action.nargs == "+" else ""
+    flag = f"{action.option_strings[0]} {value}{ellipsis}".strip()
     return f"| `{flag}` | {action.help} |"
 
 
+def _exit_code_rows() -> list[str]:
+    success = {0: "All that was asked for succeeded; leaving someone out of a group analysis is no failure"}
+    stopped = {"130, 143": "Stopped by Ctrl-C or SIGTERM"}
+    return [f"| {code} | {meaning} |" for code, meaning in (success | EXIT_CODES | stopped).items()]
+
+
 def usage_page() -> str:
+    """The Markdown of the usage page: the flags that both apps share, each app's own, and the exit codes."""
     rows = {
         app: {title: [_row(action) for action in actions] for title, actions in build_parser(app).sections.items()}
         for app in APPS
@@ -38,11 +48,7 @@ def usage_page() -> str:
     for heading, sections in {"Both apps": shared, **own}.items():
         parts.append(f"## {heading}\n")
         parts += ["\n".join([f"| {title} | |", "|---|---|", *lines, ""]) for title, lines in sections.items()]
-    codes = {0: "All that was asked for succeeded; leaving someone out of a group analysis is no failure", **EXIT_CODES}
-    lines = [
-        f"| {code} | {meaning} |" for code, meaning in (codes | {"130, 143": "Stopped by Ctrl-C or SIGTERM"}).items()
-    ]
-    return "\n".join([*parts, "## Exit codes\n", "| Code | Meaning |", "|---|---|", *lines, ""])
+    return "\n".join([*parts, "## Exit codes\n", "| Code | Meaning |", "|---|---|", *_exit_code_rows(), ""])
 
 
 if __name__ == "__main__":
