@@ -17,6 +17,7 @@ from bids_asd.smri.freesurfer.anatomy import (
 )
 from bids_asd.smri.freesurfer.morphometry import SURFACE_FILES
 
+# The direction in which cases differ from controls.
 PLANTED = {
     ("lh", "superiortemporal", "thickness"): 1,
     ("lh", "superiortemporal", "volume"): 1,
@@ -28,6 +29,7 @@ PLANTED = {
     ("rh", "middletemporal", "thickness"): -1,
 }
 EFFECT = 0.8
+# Each of these has a value for each of the MEASURES.
 _TYPICAL = np.array([0.68, 1.9, 2.6, -0.03])
 _VERTEX_SPREAD = np.array([0.2, 0.6, 0.5, 0.12])
 _PERSON_SPREAD = np.array([0.04, 0.14, 0.13, 0.015])
@@ -35,19 +37,24 @@ _GROWTH_EXPONENTS = np.array([2 / 3, 1, 0.3, 0])
 
 
 def regional_means(people: pd.DataFrame, effect: float, rng: np.random.Generator) -> Array:
-    """(people, hemispheres x regions, measures). `effect` is Cohen's d of each planted difference.
+    """Draw each person's mean of each measure in each region, as (people, hemispheres x regions, measures).
 
-    The anatomy and each site's scanner are the same in every study, so that models carry over between studies.
+    `effect` is Cohen's d of each planted difference. The anatomy and each site's scanner are the same in every study,
+    so that models carry over between studies.
     """
     shape = (2 * len(DK_REGIONS), len(MEASURES))
     anatomy = np.random.default_rng(0)
     typical = _TYPICAL * anatomy.normal(1, 0.08, shape)
-    shared = np.tensordot(rng.normal(size=(len(people), 6)), anatomy.normal(size=(6, *shape)), 1) / 6**0.5
+    factors = rng.normal(size=(len(people), 6))
+    loadings = anatomy.normal(size=(6, *shape))
+    shared = np.tensordot(factors, loadings, 1) / 6**0.5
+    # The two weights give the deviations a variance of about 1.
     deviations = 0.4 * shared + 0.917 * rng.normal(size=shared.shape)
     planted = np.reshape([PLANTED.get(row, 0) for row in region_measures("dk")], shape)
     deviations += effect * planted * (people["group"].to_numpy() == "ASD")[:, None, None]
     for site in people["site"].unique():
-        scanner, rows = np.random.default_rng(list(site.encode())), people["site"].to_numpy() == site
+        scanner = np.random.default_rng(list(site.encode()))
+        rows = people["site"].to_numpy() == site
         deviations[rows] = deviations[rows] * scanner.uniform(0.85, 1.2) + scanner.normal(0, 0.7, shape)
     age = people["age"].to_numpy()
     growth = (1 - 0.12 * np.log(age / 8) ** 2) * np.where(people["sex"] == "M", 1.04, 0.96)
@@ -55,7 +62,7 @@ def regional_means(people: pd.DataFrame, effect: float, rng: np.random.Generator
 
 
 def feature_table(people: pd.DataFrame, effect: float, rng: np.random.Generator) -> pd.DataFrame:
-    """The 544 features, without the vertices behind them."""
+    """Draw a table of the 544 features with a row for each person, without making the vertices behind them."""
     means = regional_means(people, effect, rng)
     iqr = 1.35 * _VERTEX_SPREAD + 0.4 * _PERSON_SPREAD * rng.normal(size=means.shape)
     values = np.stack([means - iqr, means + iqr], axis=-1).reshape(len(people), -1)
@@ -63,7 +70,10 @@ def feature_table(people: pd.DataFrame, effect: float, rng: np.random.Generator)
 
 
 def write_reconstruction(folder: Path, means: Array, rng: np.random.Generator, vertices_per_region: int = 120) -> None:
-    """The files of a finished recon-all that the app reads."""
+    """Write the files of a finished recon-all that the app reads.
+
+    `means` is one person's part of `regional_means`, around which the vertices' values are drawn.
+    """
     for name in ("surf", "label", "stats", "scripts"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     names = ["unknown", *DK_REGIONS]
@@ -75,14 +85,19 @@ def write_reconstruction(folder: Path, means: Array, rng: np.random.Generator, v
         write_annot(folder / "label" / f"{hemisphere}.aparc.annot", np.where(labels, labels, -1), colours, names)
         for name, column in zip(SURFACE_FILES, values.T, strict=True):
             write_morph_data(folder / "surf" / f"{hemisphere}.{name}", column)
+    (folder / "stats" / "aseg.stats").write_text(_aseg_stats(rng))
+    (folder / "scripts" / "build-stamp.txt").write_text("freesurfer-synthetic-7.4.1\n")
+    (folder / "scripts" / "recon-all.done").write_text(f"SUBJECT {folder.name}\nEND_TIME synthetic\nCMDARGS -all\n")
+
+
+def _aseg_stats(rng: np.random.Generator) -> str:
+    """The text of an aseg.stats, with random counts of surface holes and random subcortical volumes."""
     holes = rng.poisson(rng.lognormal(3, 0.4), 2)
     lines = [
-        f"# Measure {h}SurfaceHoles, {h}SurfaceHoles, Holes, {n}, unitless"
-        for h, n in zip(HEMISPHERES, holes, strict=True)
+        f"# Measure {hemisphere}SurfaceHoles, {hemisphere}SurfaceHoles, Holes, {count}, unitless"
+        for hemisphere, count in zip(HEMISPHERES, holes, strict=True)
     ]
     for number, structure in enumerate(SUBCORTICAL, 1):
         volume = (1000 + 150 * number) * rng.lognormal(0, 0.1)
         lines.append(f"{number:3} {number:3} {volume:8.0f} {volume:10.1f}  {structure}  0 0 0 0 0")
-    (folder / "stats" / "aseg.stats").write_text("\n".join(lines) + "\n")
-    (folder / "scripts" / "build-stamp.txt").write_text("freesurfer-synthetic-7.4.1\n")
-    (folder / "scripts" / "recon-all.done").write_text(f"SUBJECT {folder.name}\nEND_TIME synthetic\nCMDARGS -all\n")
+    return "\n".join(lines) + "\n"

@@ -11,14 +11,19 @@ from bids_asd.runtime.arrays import Array
 # A fixation goes to the face, the body, the fractal or anywhere. A person's trait shifts the odds.
 _BASE_ODDS = np.log([0.42, 0.2, 0.3, 0.08])
 SHIFTS = {"geometric": np.array([-0.25, -0.1, 0.3, 0.1]), "straying": np.array([-0.1, 0.0, 0.0, 0.55])}
+# The standard deviation of a fixation around the face, the body and the fractal, as (x, y) in fractions of the frame.
 _SPREADS = np.array([[0.018, 0.035], [0.03, 0.09], [0.065, 0.12]])
 _TRACKER_NOISE = 0.003
 
 
 @dataclass(frozen=True)
 class Viewers:
-    """The trait is standard normal in controls, and `effect` higher in cases. `lost` is the share of samples that
-    controls and that cases lose, on average, to blinks."""
+    """How the synthetic people look at a film, and how they are tracked.
+
+    Each has a trait, which is standard normal in controls and `effect` higher in cases. `pattern` names the `SHIFTS`
+    that the trait makes in where they look. `frequency` is the tracker's, in Hz. `lost` is the share of samples that
+    controls and that cases lose, on average, to blinks.
+    """
 
     effect: float = 1.8
     pattern: str = "geometric"
@@ -28,7 +33,11 @@ class Viewers:
 
 @dataclass(frozen=True)
 class Recording:
-    """`eyes` is (2, samples, 2) in fractions of the frame, NaN where lost. `fixation` numbers each sample's."""
+    """One person's gaze, from both eyes.
+
+    `time` is (samples,), in seconds. `eyes` is (2, samples, 2): each eye's x and y in fractions of the frame, NaN where
+    lost. `fixation` is (samples,), and numbers the fixation that each belongs to.
+    """
 
     time: Array
     eyes: Array
@@ -36,28 +45,40 @@ class Recording:
 
 
 def _targets(film: Film, time: Array) -> Array:
+    """Where the face, the body and the fractal are, as (times, 3, 2)."""
     return np.stack([film.face(time), film.body(time), film.fractal(time)], axis=1)
 
 
 def record(film: Film, viewers: Viewers, is_case: bool, rng: np.random.Generator) -> Recording:
+    """Simulate one person watching the film: fixations that follow its objects, with tracker noise and lost samples."""
     time = np.arange(round(film.seconds * viewers.frequency)) / viewers.frequency
-    fixation = np.searchsorted(np.cumsum(rng.gamma(4, 0.085, int(6 * film.seconds) + 20)), time)
-    n, trait = fixation[-1] + 1, rng.normal() + viewers.effect * is_case
-    kind = rng.choice(4, n, p=softmax(_BASE_ODDS + trait * SHIFTS[viewers.pattern]))
+    durations = rng.gamma(4, 0.085, int(6 * film.seconds) + 20)
+    fixation = np.searchsorted(np.cumsum(durations), time)
+    n_fixations = fixation[-1] + 1
+
+    trait = rng.normal() + viewers.effect * is_case
+    kind = rng.choice(4, n_fixations, p=softmax(_BASE_ODDS + trait * SHIFTS[viewers.pattern]))
     aimed = np.minimum(kind, 2)
-    offset = rng.normal(size=(n, 2)) * _SPREADS[aimed]
+    offset = rng.normal(size=(n_fixations, 2)) * _SPREADS[aimed]
     following = _targets(film, time)[np.arange(len(time)), aimed[fixation]] + offset[fixation]
-    position = np.where((kind == 3)[fixation, None], rng.random((n, 2))[fixation], following)
+    anywhere = rng.random((n_fixations, 2))[fixation]
+    position = np.where((kind == 3)[fixation, None], anywhere, following)
     eyes = position + rng.normal(0, _TRACKER_NOISE, (2, len(time), 2))
+
     n_blinks = rng.poisson(viewers.lost[is_case] * rng.lognormal(-0.1, 0.45) * film.seconds / 0.2)
     for start in rng.uniform(0, film.seconds, n_blinks):
-        eyes[:, slice(*np.searchsorted(time, [start, start + rng.uniform(0.1, 0.3)]))] = np.nan
-    eyes[rng.random(eyes.shape[:2]) < 0.01] = np.nan
+        first, stop = np.searchsorted(time, [start, start + rng.uniform(0.1, 0.3)])
+        eyes[:, first:stop] = np.nan
+    dropouts = rng.random(eyes.shape[:2]) < 0.01
+    eyes[dropouts] = np.nan
     return Recording(time, eyes, fixation)
 
 
 def oracle_score(film: Film, viewers: Viewers, recording: Recording) -> float:
-    """The true log likelihood ratio, case over control, from one recorded sample of each fixation."""
+    """The score of a classifier that knows how the gaze was made, against which to judge a learned one.
+
+    It is the true log likelihood ratio, case over control, from one recorded sample of each fixation.
+    """
     valid = np.flatnonzero(~np.isnan(recording.eyes).any(axis=(0, 2)))
     rows = valid[np.unique(recording.fixation[valid], return_index=True)[1]]
     position = recording.eyes[:, rows].mean(axis=0)
@@ -66,5 +87,8 @@ def oracle_score(film: Film, viewers: Viewers, recording: Recording) -> float:
     aimed = np.exp(-(distances**2).sum(axis=2) / 2) / (2 * np.pi * spreads.prod(axis=1))
     traits = np.linspace(-6, 6 + viewers.effect, 201)
     shares = softmax(_BASE_ODDS + traits[:, None] * SHIFTS[viewers.pattern], axis=1)
-    fit = np.log(shares @ np.column_stack([aimed, np.ones(len(rows))]).T).sum(axis=1)
-    return float(logsumexp(fit - (traits - viewers.effect) ** 2 / 2) - logsumexp(fit - traits**2 / 2))
+    densities = np.column_stack([aimed, np.ones(len(rows))])
+    log_likelihood = np.log(shares @ densities.T).sum(axis=1)
+    as_case = logsumexp(log_likelihood - (traits - viewers.effect) ** 2 / 2)
+    as_control = logsumexp(log_likelihood - traits**2 / 2)
+    return float(as_case - as_control)

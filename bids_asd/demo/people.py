@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def make_people(n_case: int, n_control: int, n_sites: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Children of 4 to 18, indexed by participant_id, with both groups spread evenly over the sites."""
+    """Draw a table of children aged 4 to 18, indexed by participant_id, with both groups spread evenly over sites."""
     order = rng.permutation(n_case + n_control)
     ids = pd.Index([f"sub-{number:03}" for number in range(1, len(order) + 1)], name="participant_id")
     columns = {

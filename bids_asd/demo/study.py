@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bids_asd.demo.brains import EFFECT, feature_table, regional_means, write_reconstruction
-from bids_asd.demo.gaze import Viewers, oracle_score, record
+from bids_asd.demo.gaze import Recording, Viewers, oracle_score, record
 from bids_asd.demo.people import make_people
 from bids_asd.demo.video import Film, write_film
 from bids_asd.runtime.errors import OutputError
@@ -22,11 +22,15 @@ TASK = "split"
 
 
 def _made_with(seed: int) -> list[dict[str, str]]:
+    """The `GeneratedBy` entry by which the demo recognises its own study."""
     return [{"Name": "bids-asd demo", "Description": f"Seed {seed}"}]
 
 
 def write_study(root: Path, n_case: int = 75, n_control: int = 75, n_sites: int = 3, seed: int = 0) -> pd.DataFrame:
-    """The top-level files. Add data with `add_gaze`, `add_brains` or `add_feature_table`."""
+    """Write a study's top-level files, and return its people.
+
+    Add their data with `add_gaze`, `add_brains` or `add_feature_table`.
+    """
     people = make_people(n_case, n_control, n_sites, np.random.default_rng([seed, 0]))
     description: dict[str, object] = {"Name": NAME, "BIDSVersion": BIDS_VERSION, "DatasetType": "raw", "License": "CC0"}
     description["GeneratedBy"] = _made_with(seed)
@@ -44,15 +48,23 @@ def write_study(root: Path, n_case: int = 75, n_control: int = 75, n_sites: int 
 
 
 def add_feature_table(root: Path, people: pd.DataFrame, effect: float = EFFECT, seed: int = 0) -> Path:
+    """Write the people's regional features as a table for --features-table, and return its path.
+
+    `effect` is Cohen's d of each planted difference.
+    """
     path = root / "derivatives" / "features.tsv"
-    write(path, feature_table(people, effect, np.random.default_rng([seed, 1])).to_csv(sep="\t", float_format="%.6g"))
+    table = feature_table(people, effect, np.random.default_rng([seed, 1]))
+    write(path, table.to_csv(sep="\t", float_format="%.6g"))
     return path
 
 
 def add_brains(
     root: Path, people: pd.DataFrame, effect: float = EFFECT, seed: int = 0, vertices_per_region: int = 120
 ) -> None:
-    """Finished reconstructions, and token T1w images that no program could reconstruct."""
+    """Write each person's finished reconstruction, and a token T1w image that no program could reconstruct.
+
+    `effect` is Cohen's d of each planted difference.
+    """
     rng = np.random.default_rng([seed, 1])
     for person, means in zip(people.index, regional_means(people, effect, rng), strict=True):
         write_reconstruction(root / "derivatives" / "freesurfer" / person, means, rng, vertices_per_region)
@@ -62,10 +74,23 @@ def add_brains(
 
 
 def add_gaze(root: Path, people: pd.DataFrame, film: Film, viewers: Viewers, seed: int = 0) -> pd.Series:
-    """The video, unless it is there, and both eyes' recordings. Returns each person's score from the oracle."""
+    """Write the video, unless it is there, and both eyes' recordings. Returns each person's `oracle_score`."""
     name = f"split{film.seed}.mp4"
     if not (root / "stimuli" / name).exists():
         write_film(film, root / "stimuli" / name)
+    _write_events(root, film, name)
+    _write_tracker_sidecar(root, viewers)
+    scores = {}
+    for number, (person, group) in enumerate(people["group"].items()):
+        rng = np.random.default_rng([seed, 2, number])
+        recording = record(film, viewers, group == "ASD", rng)
+        scores[person] = oracle_score(film, viewers, recording)
+        _write_recording(root, person, recording, rng)
+    return pd.Series(scores)
+
+
+def _write_events(root: Path, film: Film, name: str) -> None:
+    """Write the events that everybody inherits: the video called `name` plays once, over the whole screen."""
     header = "onset\tduration\tstim_file\tstim_left\tstim_top\tstim_width\tstim_height\n"
     write(root / f"task-{TASK}_events.tsv", f"{header}0\t{film.seconds:g}\t{name}\t0\t0\t{SCREEN[0]}\t{SCREEN[1]}\n")
     screen = {
@@ -78,26 +103,29 @@ def add_gaze(root: Path, people: pd.DataFrame, film: Film, viewers: Viewers, see
         column: {"Description": "Where the video was drawn", "Units": "pixel"} for column in header.split()[3:]
     }
     write_json(root / f"task-{TASK}_events.json", {"TaskName": TASK, "StimulusPresentation": screen, **placement})
+
+
+def _write_tracker_sidecar(root: Path, viewers: Viewers) -> None:
     units = {"timestamp": "ms", "x_coordinate": "pixel", "y_coordinate": "pixel"}
     tracker = {"TaskName": TASK, "PhysioType": "eyetrack", "SamplingFrequency": viewers.frequency, "StartTime": 0}
     tracker |= {"SampleCoordinateSystem": "gaze-on-screen", "Columns": list(units)}
     write_json(root / f"task-{TASK}_physio.json", tracker | {column: {"Units": unit} for column, unit in units.items()})
-    scores = {}
-    for number, (person, group) in enumerate(people["group"].items()):
-        rng = np.random.default_rng([seed, 2, number])
-        recording = record(film, viewers, group == "ASD", rng)
-        scores[person] = oracle_score(film, viewers, recording)
-        stamps = rng.integers(10**5, 10**7) + 1000 * recording.time
-        for index, (side, eye) in enumerate(zip(("left", "right"), recording.eyes, strict=True), 1):
-            stem = root / person / "beh" / f"{person}_task-{TASK}_recording-eye{index}_physio"
-            text = "%.2f\t%.1f\t%.1f\n" * len(stamps) % tuple(np.column_stack([stamps, eye * SCREEN]).ravel().tolist())
-            write(stem.with_suffix(".tsv.gz"), gzip.compress(text.replace("nan", "n/a").encode(), 1, mtime=0))
-            write_json(stem.with_suffix(".json"), {"RecordedEye": side})
-    return pd.Series(scores)
+
+
+def _write_recording(root: Path, person: str, recording: Recording, rng: np.random.Generator) -> None:
+    """Write a file for each eye, in screen pixels, on a clock in milliseconds that starts anywhere."""
+    timestamps = rng.integers(10**5, 10**7) + 1000 * recording.time
+    for index, (side, eye) in enumerate(zip(("left", "right"), recording.eyes, strict=True), 1):
+        stem = root / person / "beh" / f"{person}_task-{TASK}_recording-eye{index}_physio"
+        samples = np.column_stack([timestamps, eye * SCREEN])
+        template = "%.2f\t%.1f\t%.1f\n" * len(samples)
+        text = (template % tuple(samples.ravel().tolist())).replace("nan", "n/a")
+        write(stem.with_suffix(".tsv.gz"), gzip.compress(text.encode(), 1, mtime=0))
+        write_json(stem.with_suffix(".json"), {"RecordedEye": side})
 
 
 def write_demo(root: Path, seed: int) -> None:
-    """The demo's study, unless it is there already. Anything else in its place is left alone."""
+    """Write the demo's study, unless it is there already. Anything else in its place is refused, and left alone."""
     if root.exists():
         description = root / "dataset_description.json"
         makers = read_json(description).get("GeneratedBy") if description.exists() else None
