@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.harness import PAPER_FILM, row
+from benchmarks.harness import PAPER_FILM
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_brains, add_gaze, write_study
 from bids_asd.demo.video import Film
@@ -100,7 +100,9 @@ def two_cores(bench):
             output = bench.fresh("timed-one")
             times[n_cpus].append(bench.seconds(f"bids-asd-{app}", root, output, "group", *options, "--n-cpus", n_cpus))
             predictions.add((output / "group/predictions.tsv").read_bytes())
-        yield row(f"{app}, {label}", min(times[1]), min(times[2]), 1.7, "same predictions", len(predictions) == 1)
+        one, two = min(times[1]), min(times[2])
+        agreement = "same predictions" if len(predictions) == 1 else "**the predictions differ**"
+        yield f"{app}, {label}", f"{one:.3g} s", f"{two:.3g} s", f"{one / two:.2g}x", agreement
 
 
 def _viewing(label, bench, **study):

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bids_asd.api.results import PathLike
+from bids_asd.cli.parsers import path
 from bids_asd.dataset.layout import Dataset
 from bids_asd.runtime.errors import AppError, UsageError
 from bids_asd.smri.app import SmriApp
@@ -103,4 +104,4 @@ def load_model(model_dir: PathLike) -> Model:
     AppError
         If there is no model there, or it was damaged.
     """
-    return Model(ModelFiles.read(Path(model_dir).expanduser().absolute()))
+    return Model(ModelFiles.read(path(model_dir)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bids_asd.cli.parsers import path
 from bids_asd.evaluation.summary import Summary
 from bids_asd.eyetrack.settings import EyetrackSettings
 from bids_asd.eyetrack.summary import EyetrackSummary
@@ -64,7 +65,7 @@ def load_results(output_dir: PathLike, analysis_label: str | None = None) -> Res
     AppError
         If there is no finished analysis there.
     """
-    root = Path(output_dir).expanduser().resolve()
+    root = path(output_dir).resolve()
     is_group_folder = not analysis_label and (root / "summary.json").exists()
     folder = root if is_group_folder else Outputs(root, analysis_label or "").group
     if not (folder / "provenance.json").exists():
@@ -82,10 +83,10 @@ def load_results(output_dir: PathLike, analysis_label: str | None = None) -> Res
     return Results(folder, summary, *tables)
 
 
-def _read_table(path: Path) -> pd.DataFrame:
-    require_file(path)
+def _read_table(file: Path) -> pd.DataFrame:
+    require_file(file)
     # Only n/a is missing, and a site called 01 or NA keeps its name.
-    table = pd.read_csv(path, sep="\t", dtype=dict.fromkeys(_TEXT_COLUMNS, str), na_values="n/a", keep_default_na=False)
+    table = pd.read_csv(file, sep="\t", dtype=dict.fromkeys(_TEXT_COLUMNS, str), na_values="n/a", keep_default_na=False)
     for name in table.columns.intersection(_TEXT_COLUMNS):
         table[name] = table[name].map(unescaped, na_action="ignore")
     return table.set_index("participant_id")

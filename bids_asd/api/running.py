@@ -53,8 +53,8 @@ def run(app: str, bids_dir: PathLike, output_dir: PathLike, analysis_level: str,
     for what, value, allowed in (("app", app, tuple(APPS)), ("analysis_level", analysis_level, LEVELS)):
         if value not in allowed:
             raise UsageError(f"{what} must be one of {allowed}, not {value!r}.")
-    output = path(os.fspath(output_dir))
-    _run_command(app, [str(path(os.fspath(bids_dir))), str(output), analysis_level, *_flags(app, options)])
+    output = path(output_dir)
+    _run_command(app, [str(path(bids_dir)), str(output), analysis_level, *_flags(app, options)])
     if analysis_level == "participant":
         return None
     label = options.get("analysis_label")

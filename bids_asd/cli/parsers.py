@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -42,9 +43,9 @@ class Number:
         raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {self.low} to {self.high}")
 
 
-def path(text: str) -> Path:
-    """An argparse type for a file or folder, as an absolute path with `~` expanded."""
-    return Path(text).expanduser().absolute()
+def path(text: str | os.PathLike[str]) -> Path:
+    """A file or folder as an absolute path. As in a shell, `~` is expanded unless it names no user."""
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
 
 
 def written_path(text: str) -> Path:

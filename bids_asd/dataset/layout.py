@@ -183,7 +183,9 @@ class Dataset:
         self, table: TextTable, sessions: Sequence[str], years_per_age_unit: float
     ) -> dict[str | None, float]:
         """The age in years at each session that has one. `sessions` labels the rows of the sessions `table`."""
-        column = table.column(self._settings.age_column or "age", *codings.COLUMNS["age"])
+        named = self._settings.age_column or "age"
+        usual = () if named.casefold() == "none" else codings.COLUMNS["age"]
+        column = table.column(named, *usual)
         if column is None:
             return {}
         name = table.header[column]

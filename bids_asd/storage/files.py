@@ -38,8 +38,11 @@ def read_bytes(path: Path, max_bytes: float = math.inf) -> bytes:
 
 def read_text(path: Path, max_bytes: float = math.inf) -> str:
     """A file's text, whether it was saved as UTF-8, UTF-16 or Windows-1252."""
+    content = read_bytes(path, max_bytes)
+    if not content:
+        return ""
     # A byte-order mark, else the first of these that fits. Statistical detectors garble short UTF-8 files.
-    return UnicodeDammit(read_bytes(path, max_bytes), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_json(path: Path) -> dict[str, Any]:

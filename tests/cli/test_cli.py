@@ -36,6 +36,7 @@ def test_labels_lose_their_prefix_and_nothing_else():
         (["participant", "--participant-label", "absent"], 18),
         (["participant", "--session-label", "absent"], 18),
         (["group", "--participants-file", "absent.tsv"], 66),
+        (["group", "--participants-file", "~nosuchuser/people.tsv"], 66),
     ],
 )
 def test_exit_codes(study, tmp_path, arguments, code):

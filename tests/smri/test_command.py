@@ -201,6 +201,8 @@ def test_takes_the_first_session_with_its_age(brains, tmp_path):
     applied = ("--model", tmp_path / "out/group/model", "--session-label", "post")
     assert call("smri", brains, tmp_path / "later", "group", *applied) == 0
     assert "training set" in exclusions_of(tmp_path / "later")["sub-001"]
+    assert call("smri", brains, tmp_path / "no ages", "group", *QUICK, "--age-column", "none") == 0
+    assert summary_of(tmp_path / "no ages")["n"] == 12
 
 
 def test_dkt_works_and_is_never_pooled_with_dk(brains, tmp_path, capsys):
