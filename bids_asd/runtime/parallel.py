@@ -8,7 +8,9 @@ import signal
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -79,11 +81,15 @@ class Workers:
         if self.n_cpus == 1:
             yield from map(function, items)
             return
-        from joblib import Parallel, delayed
-
-        threads = Parallel(self.n_cpus, backend="threading", return_as="generator", batch_size=1)
-        with _abandoning(threads(map(delayed(function), items))) as results:
-            yield from results
+        # joblib would run ahead of a slow reader without limit, and keep every frame of a video.
+        pending: deque[Future[T]] = deque()
+        with ThreadPoolExecutor(self.n_cpus) as threads:
+            for item in items:
+                pending.append(threads.submit(function, item))
+                if len(pending) > self.n_cpus:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
 
     def divided(self, n_tasks: int) -> "Workers":
         """The share of the processors for each of `n_tasks` tasks that can themselves use several."""

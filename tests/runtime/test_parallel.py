@@ -44,6 +44,14 @@ def test_results_keep_their_keys_and_order():
     assert list(workers.stream(abs, range(0, -50, -1))) == list(range(50))
 
 
+def test_a_stream_does_not_run_ahead_of_a_slow_reader():
+    items = iter(range(1000))
+    stream = Workers(2).stream(abs, items)
+    assert next(stream) == 0
+    time.sleep(0.3)
+    assert next(items) < 5
+
+
 def grow():
     """Keep more memory than loky takes for a leak, for longer than it waits between its checks."""
     sys.__dict__.setdefault("ballast", b"x" * 400_000_000)
