@@ -1,10 +1,11 @@
 """The figures of docs/results.md."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV, RidgeClassifierCV
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
@@ -13,7 +14,13 @@ from benchmarks.harness import DIAGNOSIS, PAPER_FILM
 from bids_asd.demo.gaze import SHIFTS
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import auc
-from bids_asd.smri.features.tables import read_feature_tables
+from bids_asd.evaluation.nested import all_splits, outer_folds
+from bids_asd.smri.features.likeness import look_alikes
+from bids_asd.smri.features.matrix import WHOLE_PERSON
+from bids_asd.smri.settings import SmriSettings
+
+# For the parts that would otherwise take hours.
+ONCE = ("--repeats", 1)
 
 
 def predictions(output):
@@ -24,37 +31,65 @@ def spread(values):
     return f"{np.mean(values):.3f} ({', '.join(f'{value:.3f}' for value in values)})"
 
 
-def plain_logistic_regression(bench, ours, tables):
-    """On our folds, with site, age and sex regressed out in-fold: at the default C, and with C tuned in-fold."""
-    people = pd.read_csv(bench.data / "abide1/participants.tsv", sep="\t", dtype={"participant_id": str}, index_col=0)
-    labels = list(ours.index.str.removeprefix("sub-"))
-    read = read_feature_tables(tables, list(people.index), None, subcortical=True)
-    values = read.values.droplevel(1).loc[labels, [feature.name for feature in read.features]].to_numpy()
-    confounds = pd.get_dummies(people.loc[labels, ["SITE_ID", "AGE_AT_SCAN", "SEX"]]).to_numpy(float)
+def plain_models(output, people):
+    """The AUCs of scikit-learn's linear models, with site, age and sex regressed out in-fold.
+
+    Like ours, their scores are averaged over five repetitions of five folds.
+    """
+    ours = predictions(output)
+    measures = pd.read_csv(output / "group/measures.tsv", sep="\t", index_col=0)
+    values = measures.drop(columns=list(WHOLE_PERSON), errors="ignore").to_numpy()
+    confounds = pd.get_dummies(people.loc[ours.index]).to_numpy(float)
     tuned = {"Cs": np.logspace(-4, 0, 9), "l1_ratios": [0], "scoring": "roc_auc", "use_legacy_attributes": False}
-    scores = np.empty((2, len(labels)))
-    for fold in ours["fold"].unique():
-        test = ours["fold"].to_numpy() == fold
-        residuals = values - LinearRegression().fit(confounds[~test], values[~test]).predict(confounds)
-        standard = StandardScaler().fit(residuals[~test]).transform(residuals)
-        for row, model in zip(scores, (LogisticRegression(max_iter=2000), LogisticRegressionCV(**tuned)), strict=True):
-            row[test] = model.fit(standard[~test], ours["is_case"][~test]).decision_function(standard[test])
-    return auc(Cohort.of(ours, DIAGNOSIS), scores)
+    models = LogisticRegression(max_iter=2000), LogisticRegressionCV(**tuned), RidgeClassifierCV(np.logspace(0, 5, 11))
+    cohort = Cohort.of(ours, DIAGNOSIS)
+    seed = json.loads((output / "group/provenance.json").read_text())["Seed"]
+    scores = np.zeros((len(models), len(ours)))
+    for train, test in all_splits(outer_folds(cohort, SmriSettings(output, output, "group", seed=seed))):
+        residuals = values - LinearRegression().fit(confounds[train], values[train]).predict(confounds)
+        standard = StandardScaler().fit(residuals[train]).transform(residuals)
+        for row, model in zip(scores, models, strict=True):
+            row[test] += model.fit(standard[train], cohort.truth[train]).decision_function(standard[test])
+    return auc(cohort, scores)
 
 
 def abide(bench):
-    yield "ABIDE I", "Default", "Logistic regression, C = 1", "Logistic regression, C tuned", "Leave one site out"
-    for name, extra in (
-        ("Cortex", ()),
-        ("With --subcortical", (bench.data / "abide1/derivatives/tables/aseg_table.tsv",)),
+    tables = sorted(bench.data.glob("abide1/derivatives/tables/*"))
+    first = pd.read_csv(bench.data / "abide1/participants.tsv", sep="\t", index_col=0).rename(index="sub-{}".format)
+    second = pd.read_csv(bench.data / "abide-stats/participants.tsv", sep="\t", index_col=0)
+    people = {"abide1": first[["SITE_ID", "AGE_AT_SCAN", "SEX"]], "abide-stats": second[["site", "age", "sex"]]}
+    yield "ABIDE I", "Default", "Logistic, C = 1", "Logistic, tuned", "Ridge, tuned", "Leave one site out"
+    for number, (name, cohort, options) in enumerate(
+        (
+            ("Tables", "abide1", ("--features-table", *tables)),
+            ("Tables, --no-subcortical", "abide1", ("--features-table", *tables, "--no-subcortical")),
+            ("Statistics", "abide-stats", ()),
+        )
     ):
         rows = []
-        for seed in range(3):
-            options = (*bench.abide, *extra, *(["--subcortical"] if extra else []), "--scope", "global", "--seed", seed)
-            summary = bench.summary("smri", bench.data / "abide1", output := f"abide-{len(extra)}-{seed}", *options)
-            plain = plain_logistic_regression(bench, predictions(bench.folder / output), [*bench.abide[1:], *extra])
+        for seed in range(5):
+            output = f"abide-{number}-{seed}"
+            summary = bench.summary("smri", bench.data / cohort, output, *options, "--scope", "global", "--seed", seed)
+            plain = plain_models(bench.folder / output, people[cohort])
             rows.append([summary["auc"], *plain, summary["leave_one_site_out"]["auc"]])
         yield name, *map(spread, np.transpose(rows))
+
+
+def likeness(bench):
+    """How many training people are recognised under another FreeSurfer, and how many of another half of the cohort."""
+    tables = sorted(bench.data.glob("abide1/derivatives/tables/*"))
+    bench.summary("smri", bench.data / "abide1", "abide-0-0", "--features-table", *tables, "--scope", "global")
+    trained = bench.folder / "abide-0-0"
+    bench.summary("smri", bench.data / "abide-stats", "abide-again", "--model", trained)
+    measures = pd.read_csv(trained / "group/measures.tsv", sep="\t", index_col=0)
+    ids = pd.read_csv(bench.data / "abide-stats/participants.tsv", sep="\t", index_col=0)["abide_id"]
+    is_shared = ids.map("sub-{}".format).isin(measures.index)
+    is_found = ~ids.index.isin(predictions(bench.folder / "abide-again").index)
+    yield "Shared people recognised", f"{(is_shared & is_found).sum()} of {is_shared.sum()}"
+    yield "Others recognised", f"{(~is_shared & is_found).sum()} of {(~is_shared).sum()}"
+    values = measures.drop(columns=list(WHOLE_PERSON), errors="ignore").to_numpy()
+    halves = (np.array_split(np.random.default_rng(seed).permutation(values), 2) for seed in range(10))
+    yield "Recognised in another half", spread([len(dict(look_alikes(*pair))) / len(pair[1]) for pair in halves])
 
 
 def abide2(bench):
@@ -65,7 +100,7 @@ def abide2(bench):
 
 
 def smri_paper(bench):
-    options = ("--site-column", "paper_site", "--selectors", "all", "--classifiers", "all", "--as-published")
+    options = ("--site-column", "paper_site", "--selectors", "all", "--classifiers", "all", "--as-published", *ONCE)
     summary = bench.summary("smri", bench.data / "abide1", "smri-paper", *bench.abide, *options)
     true, shuffled = summary["as_published"], summary["as_published"]["shuffled"]
     unselected = max(one["balanced_accuracy"] for one in summary["candidates"] if one["selector"] == "none")
@@ -124,7 +159,7 @@ def oracle(bench):
             root = bench.viewers(seed=seed, pattern=pattern)
             new = bench.viewers(replace(PAPER_FILM, seed=1), seed=seed + 10, pattern=pattern)
             trained, applied = bench.folder / f"oracle-{pattern}-{seed}", bench.folder / f"oracle-new-{pattern}-{seed}"
-            ours = _eyetrack(bench, root, trained.name)["auc"]
+            ours = _eyetrack(bench, root, trained.name, *ONCE)["auc"]
             on_new = _eyetrack(bench, new, applied.name, "--model", trained)["auc"]
             rows.append([_oracle_auc(root, trained), ours, _oracle_auc(new, applied), on_new])
         names = ("Oracle", "Default", "Oracle, new stimulus", "--model, new stimulus")
@@ -138,12 +173,13 @@ def eyetrack_paper(bench):
             for selection in ("none", "genetic", "relief"):
                 published = ["--as-published"] if learner == "ann" and selection != "relief" else []
                 summary = _eyetrack(
-                    bench, root, name, "--learner", learner, "--feature-selection", selection, *published
+                    bench, root, name, "--learner", learner, "--feature-selection", selection, *published, *ONCE
                 )
                 paper = [summary["as_published"], summary["as_published"]["shuffled"]] if published else []
                 yield name, learner, selection, *(f"{one['auc']:.3f}" for one in (summary, *paper))
 
 
 PARTS = {
-    part.__name__: part for part in (abide, abide2, smri_paper, office, preschool, oracle, alignment, eyetrack_paper)
+    part.__name__: part
+    for part in (abide, likeness, abide2, smri_paper, office, preschool, oracle, alignment, eyetrack_paper)
 }

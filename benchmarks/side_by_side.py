@@ -46,6 +46,7 @@ from bids_asd.runtime.parallel import Workers
 from bids_asd.smri import RFECV
 from bids_asd.smri.freesurfer import morphometry
 from bids_asd.smri.freesurfer.anatomy import bound_features
+from bids_asd.smri.freesurfer.sources import find_sources
 from bids_asd.smri.model.adjustment import Observations, growth_exponents
 from bids_asd.smri.model.classifiers import GRIDS
 from bids_asd.smri.model.evaluation import evaluate
@@ -160,12 +161,12 @@ def nested(bench):
 
 def reconstruction(bench):
     write_reconstruction(bench.folder / "brain", np.ones((68, 4)), np.random.default_rng(0), vertices_per_region=3900)
-    files = morphometry.source_files(bench.folder / "brain", "dk")[1]
+    files = find_sources(bench.folder / "brain", "dk").vertex_files
     theirs, read = timed(
         lambda: [(read_annot if path.suffix == ".annot" else read_morph_data)(path) for path in files], 30
     )
-    ours, table = timed(partial(morphometry.measure, "dk", files), 30)
-    agrees = np.isclose(table[0, 0], np.median(read[1][read[0][0] == 1]))
+    ours, (_, table) = timed(partial(morphometry.measure, "dk", files), 30)
+    agrees = np.isclose(table[0, 0, 0], np.median(read[1][read[0][0] == 1]))
     yield row("Features of one reconstruction, against reading it", theirs, ours, 1 / 2, "same median", agrees)
 
 

@@ -20,7 +20,7 @@ FILM = Film((128, 72), n_clips=2, clip_seconds=3, frame_rate=12)
 
 
 def new_people(folder, app):
-    table = ("--features-table", folder / "bids/derivatives/features.tsv") if app == "smri" else ()
+    table = ("--features-table", folder / "bids/derivatives/features.tsv", "--same-sites") if app == "smri" else ()
     return folder / "bids", table
 
 

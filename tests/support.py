@@ -28,9 +28,12 @@ PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def call(app, *arguments):
-    """The command's entry point in this process, which saves seconds of imports. Returns the exit code."""
+    """The command's entry point in this process, which saves seconds of imports. Returns the exit code.
+
+    It repeats the cross-validation only if the arguments ask for that.
+    """
     try:
-        return getattr(main, app)([*map(str, arguments), "--n-cpus", "1", "--skip-bids-validation"])
+        return getattr(main, app)(["--repeats", "1", *map(str, arguments), "--n-cpus", "1", "--skip-bids-validation"])
     except SystemExit as stop:
         return stop.code
 

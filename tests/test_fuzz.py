@@ -18,9 +18,13 @@ from bids_asd.eyetrack.gaze.recording import read_gaze
 from bids_asd.eyetrack.gaze.screen import read_screen
 from bids_asd.runtime.errors import AppError
 from bids_asd.runtime.settings import Settings
-from bids_asd.smri.features.tables import read_feature_tables
+from bids_asd.smri.features.tables import Wanted, read_feature_tables
 from bids_asd.smri.freesurfer import morphometry
+from bids_asd.smri.freesurfer.anatomy import regions_of
+from bids_asd.smri.freesurfer.sources import find_sources
+from bids_asd.smri.freesurfer.statistics import read_regional_statistics
 from bids_asd.smri.model.growth import read_growth_curve
+from tests.smri.stats_files import regional_values, write_statistics
 from tests.support import SCREEN, TRACKER
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -63,7 +67,7 @@ TABLES = {
     ),
     "features": (
         "id,lh_insula_area,rh_insula_area\nsub-1,2506.5,2400\n02,1962,0\n",
-        lambda path: not np.isinf(read_feature_tables([path], ["1", "2"], None, True).values.to_numpy(float)).any(),
+        lambda path: not np.isinf(read_feature_tables([path], ["1", "2"], None, Wanted()).values.to_numpy(float)).any(),
     ),
     "events": (
         "onset\tduration\tstim_file\tstim_left\tstim_top\tstim_width\tstim_height\n0\t1\ta.mp4\t0\t0\t9\t9\n2\t1\tb.png\n",
@@ -108,10 +112,19 @@ def test_damaged_gaze_or_its_sidecar(folder, changes, fields):
 @given(edits, st.integers(0, 4))
 def test_a_damaged_reconstruction(folder, changes, which):
     write_reconstruction(folder / "brain", np.ones((68, 4)), np.random.default_rng(0), vertices_per_region=2)
-    parcellation, files = morphometry.source_files(folder / "brain", None)
+    files = find_sources(folder / "brain", None).vertex_files
     files[which].write_bytes(mutated(files[which].read_bytes(), changes))
     with suppress(AppError):
-        assert morphometry.measure(parcellation, files).shape == (272, 6)
+        assert morphometry.measure("dk", files)[1].shape == (68, 4, 6)
+
+
+@given(edits)
+def test_damaged_regional_statistics(folder, changes):
+    files = write_statistics(folder / "stats-only", regional_values(np.random.default_rng(0), regions_of("dk")))
+    files[0].write_bytes(mutated(files[0].read_bytes(), changes))
+    with suppress(AppError):
+        values = read_regional_statistics(files).of(regions_of("dk"))
+        assert values.shape == (68, 4) and not np.isinf(values).any()
 
 
 identifiers = st.lists(st.text("01aB_-.² sub", max_size=6), max_size=5, unique=True)

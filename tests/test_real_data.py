@@ -19,18 +19,50 @@ from bids_asd.eyetrack.stimulus.timeline import scan
 from bids_asd.eyetrack.stimulus.video import frames
 from bids_asd.eyetrack.stimulus.weights import locate
 from bids_asd.runtime.settings import Settings
+from bids_asd.smri.features.likeness import look_alikes
 from tests.support import QUICK, call, exclusions_of, predictions_of, run, summary_of, tsv
 
 pytestmark = pytest.mark.real_data
 
 
-def test_abide1(real_data, tmp_path):
-    tables = sorted(real_data.glob("abide1/derivatives/tables/?h.aparc_table_*.tsv"))
-    run("bids-asd-smri", real_data / "abide1", tmp_path, "group", "--features-table", *tables)
+@pytest.fixture(scope="module")
+def abide1(real_data, tmp_path_factory):
+    output = tmp_path_factory.mktemp("abide1")
+    tables = sorted(real_data.glob("abide1/derivatives/tables/*"))
+    run("bids-asd-smri", real_data / "abide1", output, "group", "--features-table", *tables, "--scope", "global")
+    return output
+
+
+def test_abide1_and_its_model_on_the_same_people_under_another_freesurfer(real_data, abide1, tmp_path):
+    summary = summary_of(abide1)
+    assert (summary["n"], len(exclusions_of(abide1)), summary["n_features"]) == (1027, 85, 241)
+    assert 0.64 < summary["auc"] < 0.7
+    assert validate(abide1, abide1 / "work").status == "The dataset is valid BIDS."
+    predictions = predictions_of(abide1)
+    z = tsv(abide1 / "group/deviations.tsv", 0)[predictions["is_case"] == 0]
+    for _, own in z.groupby(predictions["site"]):
+        assert abs(own.mean(axis=None)) < 0.1 and abs(own.to_numpy().std() - 1) < 0.1
+
+    assert call("smri", real_data / "abide-stats", tmp_path, "group", "--model", abide1) == 0
+    ids = tsv(real_data / "abide-stats/participants.tsv", 0)["abide_id"]
+    shared = ids.index[ids.isin(predictions.index.str.removeprefix("sub-").astype(int))]
+    assert len(shared) == 485 and shared.isin(list(exclusions_of(tmp_path))).mean() >= 0.9
+    measures = tsv(abide1 / "group/measures.tsv", 0).iloc[:, :241].to_numpy()
+    assert len(dict(look_alikes(measures[::2], measures[1::2]))) <= 0.02 * 513
+
+
+@pytest.mark.parametrize(("options", "n", "n_cortical"), [((), 500, 272), (("--parcellation", "destrieux"), 497, 592)])
+def test_abide_stats(real_data, tmp_path, options, n, n_cortical):
+    assert call("smri", real_data / "abide-stats", tmp_path, "group", *options, *QUICK) == 0
     summary = summary_of(tmp_path)
-    assert (summary["n"], len(exclusions_of(tmp_path)), summary["n_features"]) == (1027, 85, 204)
-    assert 0.58 < summary["auc"] < 0.67
-    assert validate(tmp_path, tmp_path / "work").status == "The dataset is valid BIDS."
+    assert (summary["n"], summary["n_features"]) == (n, n_cortical + 37) and 0.56 < summary["auc"] < 0.73
+
+
+@pytest.mark.parametrize(("name", "n_features"), [("destrieux", 148), ("glasser", 360)])
+def test_finer_tables(real_data, tmp_path, name, n_features):
+    tables = sorted(real_data.glob(f"abide1/derivatives/finer-tables/*{name}*"))
+    assert call("smri", real_data / "abide1", tmp_path, "group", "--features-table", *tables, *QUICK) == 0
+    assert summary_of(tmp_path)["n"] > 1040 and summary_of(tmp_path)["n_features"] == n_features
 
 
 def test_the_first_authors_table_gives_544_features(real_data, tmp_path):
@@ -106,6 +138,8 @@ def test_features_agree_with_freesurfers_own_statistics(real_data, tmp_path, per
         np.testing.assert_allclose(ours.loc[side, "volume"]["sum"], theirs[3], atol=0.51)
         np.testing.assert_allclose(ours.loc[side, "thickness"]["mean"], theirs[4], atol=0.00051)
     sidecar = json.loads(path.with_suffix(".json").read_text())
+    assert sidecar["RegionalValues"][-4:] == theirs.loc["insula", [2, 3, 4, 6]].tolist()
+    assert sidecar["VolumeMethod"] == "th3" and 1.4e6 < sidecar["IntracranialVolume"] < 1.8e6
     assert (sidecar["FreeSurferVersion"], len(sidecar["SubcorticalVolumes"]), len(sidecar["EulerNumber"])) == (
         version,
         37,

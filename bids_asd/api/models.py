@@ -1,5 +1,6 @@
 """Opens a trained model."""
 
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -46,7 +47,7 @@ class Model:
     def __repr__(self) -> str:
         return f"<{self.app} model of {self.groups['case']} and {self.groups['control']} in {self.folder}>"
 
-    def predict(self, people: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, people: pd.DataFrame, same_sites: bool = False, new_sites: bool = False) -> pd.DataFrame:
         """Score people with an smri model, as --model with --features-table would.
 
         Parameters
@@ -54,6 +55,8 @@ class Model:
         people : DataFrame
             One row a scan. It has the model's features, unadjusted and in millimetres, under any names that
             --features-table takes. It also has the site, and what the card lists under "Also needs".
+        same_sites, new_sites : bool
+            As the flags of those names. One is needed if the frame and the model share a site called, say, `1`.
 
         Returns
         -------
@@ -68,23 +71,28 @@ class Model:
         """
         if self._saved is None:
             raise UsageError("An eyetrack model needs recordings and stimuli. Give its folder to run() as model.")
+        if same_sites and new_sites:
+            raise UsageError("same_sites and new_sites contradict each other.")
         labels = [f"row{number}" for number in range(len(people))]
         # The table takes the command's own way in, so that names, codings and impossible values are treated alike.
         with TemporaryDirectory() as scratch:
             table = Path(scratch) / "people.tsv"
             people.set_axis(labels).to_csv(table, sep="\t", index_label=_ROW_COLUMN)
             try:
-                scored = self._score(self._saved, table)
+                scored = self._score(self._saved, table, same_sites=same_sites, new_sites=new_sites)
             except AppError as error:
-                raise type(error)(str(error).replace(str(table), "the data frame")) from None
+                message = re.sub(r"--(same|new)-sites", r"\1_sites=True", str(error))
+                raise type(error)(message.replace(str(table), "the data frame")) from None
         return scored.reindex([f"sub-{label}" for label in labels]).set_axis(people.index)
 
-    def _score(self, saved: SavedModel[SmriModel], table: Path) -> pd.DataFrame:
+    def _score(self, saved: SavedModel[SmriModel], table: Path, **sites: Any) -> pd.DataFrame:
         columns: dict[str, Any] = {"id_column": _ROW_COLUMN, "group_column": "none", "family_column": "none"}
         files: dict[str, Any] = {"participants_file": table, "features_table": (table,), "model": self.folder}
-        settings = SmriSettings(table.parent, table.parent, "participant", **columns, **files)
-        model = saved.model
-        study = settle(SmriApp(settings, Dataset(settings), model), saved)
+        settings = SmriSettings(table.parent, table.parent, "participant", **columns, **files, **sites)
+        app = SmriApp(settings, Dataset(settings), saved.model)
+        study = settle(app, saved)
+        model = app.model
+        assert model
         scores = score_people(model, model.observe(study.data, study.people), {}, study.target, has_reference=False)
         reasons = {person: exclusion.reason for person, exclusion in study.roster.exclusions.items()}
         scored = pd.DataFrame(scores, study.people.index).reindex(study.roster.considered.index)

@@ -72,6 +72,8 @@ def _flags(app: str, options: Mapping[str, Any]) -> list[str]:
         flag = "--" + name.replace("_", "-")
         if value is None or isinstance(value, bool):
             arguments += [flag] if value else []
+            # A switch that has an opposite is not simply off by default.
+            arguments += [f"--no-{flag[2:]}"] if value is False and f"no_{name}" in known else []
             continue
         values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         if not values and name not in _MAY_BE_EMPTY:

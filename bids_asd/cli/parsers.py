@@ -64,6 +64,12 @@ def _analysis_label(text: str) -> str:
     return text
 
 
+def _parcellation(text: str) -> str:
+    if not re.search("[0-9A-Za-z]", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a parcellation")
+    return text
+
+
 class Parser(argparse.ArgumentParser):
     """An argument parser that exits with BEP027's codes, and remembers its flags for the docs and the descriptors.
 
@@ -206,7 +212,18 @@ def _add_smri(parser: Parser) -> None:
     add(
         "--nipype-plugin-args", "A JSON file of the plugin's arguments, such as sbatch_args.", type=path, metavar="FILE"
     )
-    add("--parcellation", "Default: dk where a reconstruction has it, else dkt.", choices=("dk", "dkt"), type=str.lower)
+    add(
+        "--parcellation",
+        "dk, dkt, destrieux, or the name of any annotation or statistics. Default: dk where it is there, else dkt.",
+        type=_parcellation,
+        metavar="NAME",
+    )
+    add(
+        "--features",
+        "The paper's bounds from the vertices, or regional totals and means. Default: bounds, given vertex files.",
+        choices=("bounds", "regional"),
+        type=str.lower,
+    )
     add("--features-table", "Regional tables to use in place of reconstructions.", nargs="+", type=path, metavar="FILE")
 
     add = parser.section("Models")
@@ -228,20 +245,32 @@ def _add_smri(parser: Parser) -> None:
         choices=("global", "site", "both"),
         type=str.lower,
     )
-    add("--subcortical", "Add 37 aseg volumes to the features.", action="store_true")
+    add(
+        "--subcortical",
+        "Use the 37 aseg volumes, and leave out whoever lacks them. Default: use those that nearly everybody has.",
+        action="store_true",
+    )
+    add("--no-subcortical", "Use the cortex alone.", action="store_true")
     add(
         "--growth-curve",
         "A table of age, sex and volume. Default: fitted on each training fold's controls.",
         type=path,
         metavar="FILE",
     )
-    add("--covariates", "More columns of the participants table to adjust for.", nargs="+", metavar="COLUMN")
+    add(
+        "--covariates",
+        "More to adjust for: columns of the participants table, intracranial_volume or euler.",
+        nargs="+",
+        metavar="COLUMN",
+    )
     add(
         "--site-reference",
         "With --model: a list of 20 or more controls for each new site, to align it on.",
         type=path,
         metavar="FILE",
     )
+    add("--same-sites", "With --model: sites with names such as 1 or site2 are the model's own.", action="store_true")
+    add("--new-sites", "With --model: no site is one that the model saw, whatever its name.", action="store_true")
 
 
 def _add_eyetrack(parser: Parser) -> None:
@@ -329,6 +358,12 @@ def _refuse_conflicts(parser: Parser, given: dict[str, Any]) -> None:
         parser.error("--as-published learns from the stimuli's pixels, so it cannot go with --no-stimuli")
     if "site_reference" in given and "model" not in given:
         parser.error("--site-reference aligns new sites for a trained model, so it needs --model")
+    for name in ("same_sites", "new_sites"):
+        if name in given and "model" not in given:
+            parser.error(f"--{name.replace('_', '-')} compares sites with a trained model's, so it needs --model")
+    for one, other in (("subcortical", "no_subcortical"), ("same_sites", "new_sites")):
+        if one in given and other in given:
+            parser.error(f"--{one} and --{other} contradict each other".replace("_", "-"))
     cases = {value.casefold() for value in given.get("case", ())}
     controls = {value.casefold() for value in given.get("control", ())}
     if cases & controls:

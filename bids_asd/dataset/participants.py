@@ -1,8 +1,8 @@
 """The participants table: diagnosis, site, age, sex and family of each person."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +27,14 @@ class Participants:
 
     `people` is indexed by label. It has those of `group`, `is_case`, `age` (in years), `sex`, `site` and `family` that
     the table has values for, and each covariate under a name that starts with `+`. `years_per_age_unit` is the factor
-    that turned the table's ages into years.
+    that turned the table's ages into years. `awaited` maps each covariate that is still empty to the app's measure
+    that will fill it.
     """
 
     path: Path
     people: pd.DataFrame
     years_per_age_unit: float = 1.0
+    awaited: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def nobody(cls, path: Path) -> "Participants":
@@ -40,18 +42,25 @@ class Participants:
         return cls(path, pd.DataFrame(index=pd.Index([], dtype=str)))
 
 
-def read_participants(settings: Settings, covariates: Sequence[str] = ()) -> Participants:
+def read_participants(
+    settings: Settings, covariates: Sequence[str] = (), measured: Mapping[str, str] | None = None
+) -> Participants:
     """Read participants.tsv or --participants-file, and report the faults of all its columns at once.
 
-    `covariates` names more columns to read. Diagnoses, and the table itself, are optional when a trained model is
+    `covariates` names more columns to read. One that the table lacks may be among the app's own measures, which
+    `measured` lists under each `canonical` name. Diagnoses, and the table itself, are optional when a trained model is
     applied.
     """
+    measured = measured or {}
     path = settings.participants_file or settings.bids_dir / "participants.tsv"
     if not settings.participants_file and not path.exists() and not path.is_symlink():
         if settings.model:
             return Participants.nobody(path)
         raise MissingInputError(f"{path} does not exist. Add it, or name a table with --participants-file.")
     reader = _Reader(path, settings)
+    own = [name for name in covariates if canonical(name) in measured and not reader.table.find(name)]
+    awaited = {f"+{canonical(name)}": measured[canonical(name)] for name in own}
+    covariates = [name for name in covariates if name not in own]
     columns: dict[str, Any] = {}
     problems = Problems()
     for part in (reader.groups, reader.ages, reader.sexes, reader.sites, reader.families):
@@ -67,7 +76,8 @@ def read_participants(settings: Settings, covariates: Sequence[str] = ()) -> Par
     people = people.loc[people.index != ""].dropna(axis="columns", how="all")
     if empty := [name for name in covariates if f"+{canonical(name)}" not in people]:
         raise DataError(f"{path}: the covariate {listing(empty)} has no values. Fill it in, or leave it out.")
-    return Participants(path, _merge_repeats(people, path), reader.years_per_age_unit)
+    people = _merge_repeats(people, path).assign(**dict.fromkeys(awaited, np.nan))
+    return Participants(path, people, reader.years_per_age_unit, awaited)
 
 
 def _merge_repeats(people: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -62,7 +62,7 @@ def select_labels(settings: Settings, available: Sequence[str]) -> list[str]:
 class Roster:
     """The people of one run. Each who is `considered` is either in `people` or in `exclusions`.
 
-    `considered` has their rows of the participants table at `path`, indexed by participant_id. `ids` gives the
+    `considered` has their rows of the table of `participants`, indexed by participant_id. `ids` gives the
     participant_id for each label in the table or the data, selected or not. `unlisted` have data but no row, and
     `with_data` have data.
     """
@@ -72,7 +72,7 @@ class Roster:
     ids: Mapping[str, str]
     unlisted: Collection[str]
     with_data: Collection[str]
-    path: Path
+    participants: Participants
 
     @classmethod
     def of(
@@ -94,7 +94,7 @@ class Roster:
         considered.index = pd.Index([ids[label] for label in selected], name="participant_id", dtype=str)
         unlisted = [ids[label] for label in selected if rows[label] is None]
         with_data = {ids[label] for label in labels}
-        roster = cls(considered, {}, ids, unlisted, with_data, participants.path)
+        roster = cls(considered, {}, ids, unlisted, with_data, participants)
         listed = roster.read_list(settings.exclude_file) if settings.exclude_file else {}
         kind = "listed in the exclusion file"
         exclusions = {person: Exclusion(kind, reason or kind, is_intended=True) for person, reason in listed.items()}
@@ -122,10 +122,21 @@ class Roster:
             considered.loc[list(ages), "age"] = list(ages.values())
         return replace(self, considered=considered)
 
+    def with_measures(self, measures: pd.DataFrame) -> "Roster":
+        """A roster whose awaited covariates are filled from the app's `measures`, which have a row a person."""
+        awaited = self.participants.awaited
+        if len(measures) and (absent := [name for name in awaited.values() if measures[name].isna().all()]):
+            raise DataError(
+                f"{listing(absent)} is neither a column of {self.participants.path} nor in anybody's data. Add it."
+            )
+        return replace(self, considered=self.considered.assign(**{to: measures[name] for to, name in awaited.items()}))
+
     def incomplete(self, columns: Iterable[str]) -> dict[str, Exclusion]:
         """An exclusion for each person who has no value in one of these columns. Absent columns are ignored."""
         used = [column for column in columns if column in self.people]
-        found = dict.fromkeys(self.unlisted if used else (), Exclusion.of(f"not listed in {self.path.name}"))
+        found = dict.fromkeys(
+            self.unlisted if used else (), Exclusion.of(f"not listed in {self.participants.path.name}")
+        )
         if "is_case" in used:
             kind = "in neither compared group"
             other_groups = self.people["group"][self.people["is_case"].isna()].dropna()

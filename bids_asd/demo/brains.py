@@ -13,9 +13,10 @@ from bids_asd.smri.freesurfer.anatomy import (
     MEASURES,
     SUBCORTICAL,
     bound_features,
-    region_measures,
+    regional_features,
+    regions_of,
 )
-from bids_asd.smri.freesurfer.morphometry import SURFACE_FILES
+from bids_asd.smri.freesurfer.sources import SURFACE_FILES
 
 # The direction in which cases differ from controls.
 PLANTED = {
@@ -50,7 +51,7 @@ def regional_means(people: pd.DataFrame, effect: float, rng: np.random.Generator
     shared = np.tensordot(factors, loadings, 1) / 6**0.5
     # The two weights give the deviations a variance of about 1.
     deviations = 0.4 * shared + 0.917 * rng.normal(size=shared.shape)
-    planted = np.reshape([PLANTED.get(row, 0) for row in region_measures("dk")], shape)
+    planted = np.reshape([PLANTED.get(feature[:3], 0) for feature in regional_features(regions_of("dk"))], shape)
     deviations += effect * planted * (people["group"].to_numpy() == "ASD")[:, None, None]
     for site in people["site"].unique():
         scanner = np.random.default_rng(list(site.encode()))
@@ -66,7 +67,7 @@ def feature_table(people: pd.DataFrame, effect: float, rng: np.random.Generator)
     means = regional_means(people, effect, rng)
     iqr = 1.35 * _VERTEX_SPREAD + 0.4 * _PERSON_SPREAD * rng.normal(size=means.shape)
     values = np.stack([means - iqr, means + iqr], axis=-1).reshape(len(people), -1)
-    return pd.DataFrame(values, people.index, [feature.name for feature in bound_features("dk")])
+    return pd.DataFrame(values, people.index, [feature.name for feature in bound_features(regions_of("dk"))])
 
 
 def write_reconstruction(folder: Path, means: Array, rng: np.random.Generator, vertices_per_region: int = 120) -> None:
@@ -97,7 +98,8 @@ def _aseg_stats(rng: np.random.Generator) -> str:
         f"# Measure {hemisphere}SurfaceHoles, {hemisphere}SurfaceHoles, Holes, {count}, unitless"
         for hemisphere, count in zip(HEMISPHERES, holes, strict=True)
     ]
-    for number, structure in enumerate(SUBCORTICAL, 1):
-        volume = (1000 + 150 * number) * rng.lognormal(0, 0.1)
+    volumes = (1000 + 150 * np.arange(1, len(SUBCORTICAL) + 1)) * rng.lognormal(0, 0.1, len(SUBCORTICAL))
+    lines.append(f"# Measure EstimatedTotalIntraCranialVol, eTIV, Intracranial Volume, {10 * volumes.sum():f}, mm^3")
+    for number, (structure, volume) in enumerate(zip(SUBCORTICAL, volumes, strict=True), 1):
         lines.append(f"{number:3} {number:3} {volume:8.0f} {volume:10.1f}  {structure}  0 0 0 0 0")
     return "\n".join(lines) + "\n"

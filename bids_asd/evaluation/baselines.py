@@ -25,6 +25,9 @@ class Baseline:
     name: str
     values: Array
 
+    def __getitem__(self, rows: Array) -> "Baseline":
+        return Baseline(self.key, self.name, self.values[rows])
+
     def is_usable(self, cohort: Cohort) -> bool:
         """Whether any of its columns is known for at least half of each group."""
         return not mostly_missing(np.isnan(self.values), cohort.strata).all()

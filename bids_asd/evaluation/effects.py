@@ -13,6 +13,18 @@ from bids_asd.evaluation.covariates import as_numbers, usable_covariates
 from bids_asd.evaluation.regression import regress
 from bids_asd.runtime.arrays import Array
 
+# A measure with a q up to this is a finding.
+FALSE_DISCOVERY_RATE = 0.05
+EFFECT_COLUMNS = {
+    "feature": "The measure, a column of measures.tsv",
+    "n": "People who have the measure and a known diagnosis",
+    "effect": "Cohen's d of cases minus controls, given the covariates; n/a where it cannot be estimated",
+    "ci_low": "Lower bound of its 95% interval",
+    "ci_high": "Upper bound of its 95% interval",
+    "p": "Two-sided p-value, uncorrected",
+    "q": "Benjamini and Hochberg's false discovery rate, over the measures that have a p",
+}
+
 
 @dataclass(frozen=True)
 class Measures:

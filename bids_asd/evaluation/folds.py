@@ -19,9 +19,14 @@ def _fewest_families(cohort: Cohort) -> int:
     return min(len(np.unique(counted.family[counted.strata == one])) for one in range(cohort.target.n_strata))
 
 
+def has_enough(cohort: Cohort) -> bool:
+    """Whether the cohort is large enough to cross-validate."""
+    return _fewest_families(cohort) >= MIN_FAMILIES_PER_STRATUM
+
+
 def require_enough(cohort: Cohort, losses: str = "") -> None:
     """Stop if the cohort is too small for nested cross-validation. `losses` tells who was left out."""
-    if _fewest_families(cohort) < MIN_FAMILIES_PER_STRATUM:
+    if not has_enough(cohort):
         raise DataError(cohort.target.why_too_few(cohort, MIN_FAMILIES_PER_STRATUM, losses))
 
 

@@ -73,7 +73,7 @@ def _subgroups(people: pd.DataFrame, target: Target) -> dict[str, Array]:
 def with_baselines(
     summary: Summary, cohort: Cohort, folds: Sequence[Array], scores: Array, baselines: Sequence[Baseline]
 ) -> Summary:
-    """The summary with each baseline's own figure, and the gain of the model's out-of-fold `scores` over it.
+    """The summary with each baseline's own figure, and the gain of the model's `scores` over it.
 
     A baseline that is missing for most of a group has no figure.
     """
@@ -82,8 +82,6 @@ def with_baselines(
     target = cohort.target
     return replace(
         summary,
-        folds=len(np.unique(folds[0])),
-        repeats=len(folds),
         baselines={key: float(cohort.performance(own)) for key, own in theirs.items()},
         baseline_ci={key: target.interval(cohort, own) for key, own in theirs.items()},
         gain_over_baseline_ci={key: target.difference_interval(cohort, scores, own) for key, own in theirs.items()},

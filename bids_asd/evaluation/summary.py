@@ -40,15 +40,17 @@ class Summary(Accuracy):
     sites: Mapping[str, Accuracy]
     single_class_sites: list[str]
     subgroups: dict[str, Accuracy]
+    baselines: dict[str, float] = field(default_factory=dict)
+    baseline_ci: dict[str, Interval] | None = None
+    gain_over_baseline_ci: dict[str, Interval] | None = None
 
     # After training.
     folds: int | None = None
     repeats: int | None = None
-    baselines: dict[str, float] = field(default_factory=dict)
-    baseline_ci: dict[str, Interval] | None = None
-    gain_over_baseline_ci: dict[str, Interval] | None = None
     permutation_p: float | None = None
     permutation_aucs: list[float] | None = None
 
-    # The checksum of an applied model.
+    # After applying a model, whose checksum this is.
     model: str | None = None
+    n_recognised: int | None = None
+    checked_by_likeness: bool | None = None

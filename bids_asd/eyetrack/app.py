@@ -71,8 +71,9 @@ class EyetrackApp(App[EyetrackSettings, GazeData, EyetrackModel]):
     def train(self, study: Study[GazeData], folds: list[Array], trainers: Workers) -> EyetrackTraining:
         return EyetrackTraining(study, folds, self.workers, trainers)
 
-    def apply(self, study: Study[GazeData], model: EyetrackModel) -> EyetrackApplication:
-        return EyetrackApplication(study, model, self.workers)
+    def apply(self, study: Study[GazeData]) -> EyetrackApplication:
+        assert self.model
+        return EyetrackApplication(study, self.model, self.workers)
 
 
 def _detectors_of(model: EyetrackModel) -> list[str]:

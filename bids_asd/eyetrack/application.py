@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from bids_asd.evaluation.summary import Summary
-from bids_asd.eyetrack.findings import EyetrackFindings, check_against_stimuli
+from bids_asd.eyetrack.findings import EyetrackFindings, check_against_stimuli, gaze_baselines
 from bids_asd.eyetrack.measures.tables import store_measures
 from bids_asd.eyetrack.model.applying import score_people
 from bids_asd.eyetrack.model.grid_points import read_points
@@ -31,6 +31,7 @@ class EyetrackApplication(EyetrackFindings):
         self.viewing = None
         self._model = model
         self.columns = {"score": np.empty(0), "predicted": np.empty(0)}
+        self.baselines = []
         if not len(study.people):
             return
         data, people = study.data, list(study.people.index)
@@ -46,6 +47,7 @@ class EyetrackApplication(EyetrackFindings):
         map_points = read_points(data.runs_of(people), stimuli, workers, thinned=True) if model.reads_maps else None
         recalibrate = model.recalibrates and not data.settings.no_recalibrate
         self.columns, self.viewing = score_people(model, gaze, stimuli, recalibrate, map_points)
+        self.baselines = gaze_baselines(study, gaze)
         _store_offsets(data, people, self.viewing.offsets, workers)
 
     def summarise(self, shared: Summary) -> EyetrackSummary:

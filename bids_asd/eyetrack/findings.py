@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.cohort import Cohort, labelled, sites_of
 from bids_asd.evaluation.effects import Measures
+from bids_asd.eyetrack.measures.runs import tracked_share
 from bids_asd.eyetrack.measures.tables import area_names, descriptions, measure_person, measure_trials
+from bids_asd.eyetrack.model.rule import scored_areas
 from bids_asd.eyetrack.model.stimulus_alignment import require_aligned
 from bids_asd.eyetrack.model.viewing import Viewing
 from bids_asd.eyetrack.report.personal import personal_files
@@ -23,6 +26,8 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.storage.predictions import PredictionWriter
 from bids_asd.workflow.app import Findings
 from bids_asd.workflow.study import Study
+
+_AREA_BASELINES = {"faces": "time on faces", "geometric": "time on the geometric half"}
 
 
 class EyetrackFindings(Findings):
@@ -63,6 +68,22 @@ class EyetrackFindings(Findings):
         courses = compare_groups(self.viewing.gaze, self.viewing.typicality, rows, cohort, results.settings.seed)
         courses.write(results.outputs.group)
         return courses
+
+
+def tracked_shares(study: Study[GazeData]) -> Array:
+    """The share of each person's stimulus time that was tracked."""
+    return np.array([tracked_share(runs) for runs in study.data.runs_of(study.people.index).values()])
+
+
+def gaze_baselines(study: Study[GazeData], gaze: PeopleGaze) -> list[Baseline]:
+    """The simple measures that the score must beat, each (people, 1) from 0 to 1, of the gaze as it was measured."""
+    baselines = [Baseline("missing_data", "share of gaze lost", 1 - tracked_shares(study)[:, None])]
+    scored = scored_areas(list(gaze.shown.areas.values()))
+    for area, name in _AREA_BASELINES.items():
+        if area in scored:
+            shares = gaze.person_means(gaze.points.in_areas(gaze.shown.areas, [area]))
+            baselines.append(Baseline(f"time_on_{area}", name, shares))
+    return baselines
 
 
 def check_against_stimuli(study: Study[GazeData], gaze: PeopleGaze, stimuli: Sequence[Stimulus]) -> None:

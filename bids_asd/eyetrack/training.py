@@ -4,12 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.folds import require_enough
 from bids_asd.evaluation.nested import shuffled_for_comparison
 from bids_asd.evaluation.summary import Accuracy, Summary
-from bids_asd.eyetrack.findings import EyetrackFindings, check_against_stimuli
-from bids_asd.eyetrack.measures.runs import tracked_share
+from bids_asd.eyetrack.findings import EyetrackFindings, check_against_stimuli, gaze_baselines, tracked_shares
 from bids_asd.eyetrack.model.attention import AttentionSettings
 from bids_asd.eyetrack.model.evaluation import Evaluation, cross_validated_scores, evaluate
 from bids_asd.eyetrack.model.fitting import TrainingData
@@ -34,8 +32,6 @@ from bids_asd.runtime.progress import log
 from bids_asd.runtime.wording import counted
 from bids_asd.workflow.app import Training
 from bids_asd.workflow.study import Study
-
-_AREA_BASELINES = {"faces": "time on faces", "geometric": "time on the geometric half"}
 
 
 class EyetrackTraining(EyetrackFindings, Training[EyetrackModel]):
@@ -66,7 +62,7 @@ class EyetrackTraining(EyetrackFindings, Training[EyetrackModel]):
         self.columns = {"score": decisions.score, "predicted": decisions.predicted}
         self.model = self._final_model()
         self.card = describe_model(self.model)
-        self.baselines = _baselines(study, self._data)
+        self.baselines = gaze_baselines(study, self._data.gaze)
         self.cross_validate = partial(cross_validated_scores, self._data)
 
     def summarise(self, shared: Summary) -> EyetrackSummary:
@@ -141,13 +137,9 @@ def _attention_settings(study: Study[GazeData]) -> AttentionSettings:
     return AttentionSettings(settings.learner, settings.feature_selection, np.array(columns), settings.seed)
 
 
-def _tracked_shares(study: Study[GazeData]) -> Array:
-    return np.array([tracked_share(runs) for runs in study.data.runs_of(study.people.index).values()])
-
-
 def _well_tracked(study: Study[GazeData]) -> Array:
     """The rows of the people whom the paper would analyse. There must be enough of them."""
-    rows = np.flatnonzero(_tracked_shares(study) >= MIN_TRACKED - 1e-9)
+    rows = np.flatnonzero(tracked_shares(study) >= MIN_TRACKED - 1e-9)
     n_lost = len(study.people) - len(rows)
     require_enough(
         study.cohort[rows], f"--as-published leaves out {n_lost} who were tracked for under {MIN_TRACKED:.0%}"
@@ -164,14 +156,3 @@ def _viewing(data: TrainingData, evaluation: Evaluation) -> Viewing:
     if final.attention and evaluation.votes:
         attending = Attending(final.attention.pair, data.features(gaze), evaluation.votes)
     return Viewing(gaze, final.kept.offsets, data.recalibrate, final.kept.typicality, attending)
-
-
-def _baselines(study: Study[GazeData], data: TrainingData) -> list[Baseline]:
-    """The simple measures that the score must beat, each (people, 1) from 0 to 1, of the gaze as it was measured."""
-    gaze = data.gaze
-    baselines = [Baseline("missing_data", "share of gaze lost", 1 - _tracked_shares(study)[:, None])]
-    for area, name in _AREA_BASELINES.items():
-        if area in data.area_names:
-            shares = gaze.person_means(gaze.points.in_areas(gaze.shown.areas, [area]))
-            baselines.append(Baseline(f"time_on_{area}", name, shares))
-    return baselines

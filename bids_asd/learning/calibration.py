@@ -45,4 +45,8 @@ class Calibration:
 
     def probability(self, scores: Array) -> Array:
         """Each person's probability of being a case, from (people, scores)."""
-        return expit(scores @ self.slopes + self.intercept)
+        return expit(self.log_odds(scores))
+
+    def log_odds(self, scores: Array) -> Array:
+        """The logit of the `probability`."""
+        return scores @ self.slopes + self.intercept

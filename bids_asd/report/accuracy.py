@@ -19,10 +19,24 @@ _PREVALENCES = {0.01: "1 in 100", 0.03: "3 in 100", 0.2: "1 in 5", 0.5: "1 in 2"
 def verdict(results: GroupResults[Any], baseline_names: Mapping[str, str]) -> tuple[str, list[str]]:
     """The report's headline, and the sentences under it."""
     headline, lead = _on_accuracy(results.summary, baseline_names)
+    if results.summary.model:
+        lead.append(_on_training_people(results.summary))
     if results.summary.unequal_exclusions:
         headline += "; exclusions fell unequally on the groups"
         lead.insert(1, _on_losses(results))
     return headline, lead
+
+
+def _on_training_people(summary: Summary) -> str:
+    """The sentences that say how far a saved model's own training people were looked for."""
+    found = f"{summary.n_recognised} found and left out" if summary.n_recognised else "none found"
+    if not summary.checked_by_likeness:
+        return (
+            f"The model's training people were looked for only as far as their data are the same ({found}). Anyone who "
+            "was measured again may still be here, and would flatter the model."
+        )
+    missed = " Likeness misses a few, who may still be here." if summary.n_recognised else ""
+    return f"The model's training people were looked for by likeness ({found}).{missed}"
 
 
 def _on_losses(results: GroupResults[Any]) -> str:
@@ -42,12 +56,14 @@ def _on_accuracy(summary: Summary, baseline_names: Mapping[str, str]) -> tuple[s
         return f"Predictions for {summary.n_predicted} {noun}", [unknown]
     where = " from the same site" if len(summary.sites) > 1 else ""
     left_out = f", with {summary.n_excluded} more left out" if summary.n_excluded else ""
+    are_strangers = not summary.model or (summary.checked_by_likeness and not summary.n_recognised)
+    unseen = ", neither seen in training" if are_strangers else ""
     lead = [
-        f"Given one person of each group{where}, neither seen in training, the model ranks them correctly "
+        f"Given one person of each group{where}{unseen}, the model ranks them correctly "
         f"{summary.auc:.0%} of the time. This rests on {summary.n_case} and {summary.n_control} people{left_out}."
     ]
     if copies := summary.n_duplicates:
-        lead.append(f"Of those, {copies} have the same data as another, and do not narrow the interval.")
+        lead.append(f"Of those, {copies} have the same data as another, or nearly, and do not narrow the interval.")
     if permuted := summary.permutation_aucs:
         lead.append(f"A test with {len(permuted)} permutations gives p = {summary.permutation_p:.3g}.")
     lead += _against_baselines(summary, baseline_names)
@@ -175,8 +191,10 @@ def evaluation_methods(results: GroupResults[Any]) -> str:
     settings = results.settings
     within_sites = "The AUC counts only case-control pairs from the same site. " if len(summary.sites) > 1 else ""
     if settings.model:
-        return within_sites + "Nothing was trained here. The 95% interval is a score interval on DeLong's variance."
-    repeats = f", repeated {summary.repeats} times" if summary.repeats > 1 else ""
+        baselines = " The baselines were cross-validated in this cohort." if summary.baselines else ""
+        applied = "The model was not refitted. The 95% interval is a score interval on DeLong's variance."
+        return within_sites + applied + baselines
+    repeats = f", repeated {summary.repeats} times with each person's scores averaged" if summary.repeats > 1 else ""
     strata = "diagnosis and site" if summary.sites else "diagnosis"
     families = ", with each family in one fold" if "family" in results.roster.people else ""
     text = (

@@ -35,6 +35,9 @@ _STYLE: Any = {
 }
 _LINES = ((CONTROL, "-"), (CASE, "--"), ("#009E73", "-."), ("#000000", ":"))
 _SHADE: Any = {"color": NEUTRAL, "alpha": 0.18, "linewidth": 0, "zorder": 0}
+_LABEL_LENGTH = 32
+# A feature's name ends in its measure and bound, without which it is ambiguous.
+_FEATURE_LENGTH = 48
 
 
 def _chart(draw: Callable[P, Figure]) -> Callable[P, bytes]:
@@ -66,16 +69,16 @@ def _axes(
     return figure, figure.subplots(rows, columns, gridspec_kw={**margins, "wspace": 0.3}, **options)
 
 
-def _short(label: str, length: int = 32) -> str:
+def _short(label: str, length: int = _LABEL_LENGTH) -> str:
     """A label cut to `length` characters, without any that cannot be printed."""
     if len(label) > length:
         label = label[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"
     return "".join(filter(str.isprintable, label))
 
 
-def _label_room(labels: Sequence[str]) -> float:
+def _label_room(labels: Sequence[str], length: int = _LABEL_LENGTH) -> float:
     """The left margin, in inches, that these tick labels need."""
-    return 0.3 + 0.08 * max(len(_short(label)) for label in labels)
+    return 0.3 + 0.08 * max(len(_short(label, length)) for label in labels)
 
 
 @_chart
@@ -138,13 +141,13 @@ def intervals(rows: Sequence[tuple[str, float, Sequence[float]]]) -> Figure:
 def effects(rows: Sequence[tuple[str, float, Sequence[float]]], is_found: Array, groups: Mapping[str, str]) -> Figure:
     """A forest plot of Cohen's d. Each row is a label, a d and its interval, and has a filled mark if it `is_found`."""
     labels, values, bounds = zip(*rows, strict=True)
-    figure, axes = _axes(7.5, 0.9 + 0.23 * len(rows), left=_label_room(labels))
+    figure, axes = _axes(7.5, 0.9 + 0.23 * len(rows), left=_label_room(labels, _FEATURE_LENGTH))
     colours = np.where(np.array(values) > 0, CASE, CONTROL)
     places = range(len(rows))
     axes.axvline(0, color=NEUTRAL, linestyle=":", linewidth=1)
     axes.hlines(places, *np.transpose(bounds), colors=colours)
     axes.scatter(values, places, c=np.where(is_found, colours, "white"), edgecolors=colours, s=24, zorder=3)
-    axes.set_yticks(places, map(_short, labels))
+    axes.set_yticks(places, [_short(label, _FEATURE_LENGTH) for label in labels])
     difference = f"{_short(groups['case'])} minus {_short(groups['control'])}"
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"Cohen's d of {difference}, with its 95% interval")
     return figure

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from bids_asd.evaluation.effects import Effects
+from bids_asd.evaluation.effects import FALSE_DISCOVERY_RATE, Effects
 from bids_asd.report import charts
 from bids_asd.report.page import Section, Table, interval
 from bids_asd.report.results import MIN_DESCRIBED, Estimate, GroupResults
@@ -12,7 +12,6 @@ from bids_asd.runtime.wording import counted, joined
 
 _TITLE = "Group differences"
 _MOST_SHOWN = 30
-_FALSE_DISCOVERY_RATE = 0.05
 
 
 def effects_section(results: GroupResults[Any], effects: Effects) -> Section:
@@ -28,10 +27,10 @@ def effects_section(results: GroupResults[Any], effects: Effects) -> Section:
 
     shown = described.sort_values("effect", key=abs, ascending=False, kind="stable").head(_MOST_SHOWN)
     estimates = [Estimate(str(name), row["effect"], (row["ci_low"], row["ci_high"])) for name, row in shown.iterrows()]
-    is_found = shown["q"] <= _FALSE_DISCOVERY_RATE
+    is_found = shown["q"] <= FALSE_DISCOVERY_RATE
     groups = results.summary.groups
     chart = charts.effects(estimates, is_found.to_numpy(), groups)
-    caption = f"Filled marks have q of {_FALSE_DISCOVERY_RATE} or less. The intervals are not corrected."
+    caption = f"Filled marks have q of {FALSE_DISCOVERY_RATE} or less. The intervals are not corrected."
     blocks = [
         _overview(effects, tested),
         results.figure("effects.svg", chart, caption),
@@ -61,9 +60,9 @@ def _given(effects: Effects) -> str:
 
 
 def _overview(effects: Effects, tested: pd.DataFrame) -> str:
-    n_found = (tested["q"] <= _FALSE_DISCOVERY_RATE).sum()
+    n_found = (tested["q"] <= FALSE_DISCOVERY_RATE).sum()
     return (
-        f"At a false discovery rate of {_FALSE_DISCOVERY_RATE:.0%}, the groups differ in {n_found} of "
+        f"At a false discovery rate of {FALSE_DISCOVERY_RATE:.0%}, the groups differ in {n_found} of "
         f"{counted(len(tested), 'measure')}{_given(effects)}."
     )
 
@@ -74,7 +73,9 @@ def _table(
     means = [f"{groups[role]}: unadjusted mean (SD)" for role in ("case", "control")]
     rows = []
     for (name, effect, bounds), n, p, q in zip(estimates, shown["n"], shown["p"], shown["q"], strict=True):
-        rows.append([name, n, _mean(cases[name]), _mean(controls[name]), interval(effect, bounds), _p(p), _p(q)])
+        rows.append(
+            [name, n, _mean(cases[name]), _mean(controls[name]), interval(effect, bounds), p_text(p), p_text(q)]
+        )
     header = ["Measure", "People", *means, "d (95% interval)", "p", "q"]
     return Table(header, rows, "The figures" if len(rows) > 10 else "")
 
@@ -88,8 +89,9 @@ def _rounded(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _p(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+def p_text(value: float, equals: str = "") -> str:
+    """A p or a q as a table shows it, or with `equals` in front as a sentence does."""
+    return "< 0.001" if value < 0.001 else f"{equals}{value:.3f}"
 
 
 def _left_out(n_measures: int, n_described: int, n_shown: int) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from bids_asd.dataset.validator import Validation
-from bids_asd.evaluation.effects import Effects
 from bids_asd.report.accuracy import accuracy_sections, evaluation_methods, verdict
 from bids_asd.report.effects import effects_methods, effects_section
 from bids_asd.report.page import Page, Section, Table
@@ -28,13 +27,13 @@ def write_group_report(
     results: GroupResults[Any],
     own: OwnParts,
     baseline_names: Mapping[str, str],
-    effects: Effects | None,
     validation: Validation,
     card: Mapping[str, str],
 ) -> None:
     """Write group.html, with the app's `own` parts. `baseline_names` has the words for each baseline's key."""
     settings = results.settings
     groups = results.summary.groups
+    effects = results.effects
     methods = [own.methods, evaluation_methods(results), effects_methods(effects) if effects else ""]
     sections = [
         people_section(results),

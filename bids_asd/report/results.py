@@ -9,6 +9,7 @@ import pandas as pd
 
 from bids_asd.dataset.roster import Roster
 from bids_asd.evaluation.cohort import Target
+from bids_asd.evaluation.effects import Effects
 from bids_asd.evaluation.summary import Interval, Summary
 from bids_asd.report.page import Picture, Section
 from bids_asd.runtime.settings import Settings
@@ -31,6 +32,7 @@ class GroupResults(Generic[AppSummary]):
     target: Target
     predictions: pd.DataFrame
     summary: AppSummary
+    effects: Effects | None = None
 
     def save_figure(self, name: str, content: bytes | str) -> None:
         """Write a figure to group/figures, under a name that any file system takes."""

@@ -36,7 +36,7 @@ class Settings:
     control: tuple[str, ...] = ()
     exclude_file: Path | None = None
     folds: int = 5
-    repeats: int = 1
+    repeats: int = 5
     permutations: int = field(default=0, metadata=ADDS_OUTPUT)
     analysis_label: str | None = field(default=None, metadata=ADDS_OUTPUT)
     as_published: bool = field(default=False, metadata=ADDS_OUTPUT)

@@ -13,7 +13,8 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, Problems, UsageError
 from bids_asd.runtime.parallel import Workers
 from bids_asd.smri.application import SmriApplication
-from bids_asd.smri.features.matrix import FeatureMatrix
+from bids_asd.smri.features.matrix import WHOLE_PERSON_NAMES, FeatureMatrix
+from bids_asd.smri.features.recognition import by_likeness, exact_digests, linking_digests, read_training_rows
 from bids_asd.smri.features.reconstruction_source import ReconstructionSource
 from bids_asd.smri.features.table_source import TableSource
 from bids_asd.smri.freesurfer.anatomy import Feature
@@ -24,8 +25,9 @@ from bids_asd.smri.model.growth import GrowthCurve, read_growth_curve, require_c
 from bids_asd.smri.model.trained import SmriModel
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.smri.training import SmriTraining
+from bids_asd.storage.models import SavedModel
 from bids_asd.workflow.app import App
-from bids_asd.workflow.study import Digests, Source, Study
+from bids_asd.workflow.study import Digests, Recognition, Source, Study
 
 
 class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
@@ -33,12 +35,15 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
 
     model_format = SMRI_FORMAT
     result_desc = "lime"
+    whole_person = WHOLE_PERSON_NAMES
 
     def __init__(self, settings: SmriSettings, dataset: Dataset, model: SmriModel | None) -> None:
         if settings.analysis_level == "participant" and settings.features_table and not model:
             raise UsageError(
                 "With --features-table there is no participant work to do. Run the group level, or add --model."
             )
+        if model and settings.new_sites:
+            model = model.at_new_sites()
         super().__init__(model.settings_for(settings) if model else settings, dataset, model)
 
     @property
@@ -52,7 +57,7 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
     def measure(self) -> Problems:
         if self.model:
             # Checked first, and not after hours of recon-all.
-            self.model.require_columns(read_participants(self.settings, self.covariates))
+            self.required_columns(read_participants(self.settings, self.covariates, self.whole_person))
         if self.settings.features_table:
             return Problems()
         return measure_scans(self.settings, self.dataset, self.workers)
@@ -72,7 +77,7 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
 
     def required_columns(self, participants: Participants) -> Sequence[str]:
         if self.model:
-            self.model.require_columns(participants)
+            self.model.require_participants(participants, self.settings.same_sites)
             return self.model.columns
         return ["site", "age", "sex", *(column for column in participants.people if column.startswith("+"))]
 
@@ -87,7 +92,19 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
         return incomplete
 
     def digests(self, data: FeatureMatrix, people: Sequence[str]) -> Digests:
-        return data.digests(people, self._features(data))
+        return linking_digests(data.scans(people, self._features(data)), people)
+
+    def identifying_digests(self, data: FeatureMatrix, people: Sequence[str]) -> Digests:
+        return exact_digests(data.scans(people, self._features(data)), people)
+
+    def recognise(self, data: FeatureMatrix, people: Sequence[str], saved: SavedModel[SmriModel]) -> Recognition:
+        assert saved.folder
+        model = saved.model
+        copies = super().recognise(data, people, saved)
+        names = [feature.name for feature in model.features]
+        measures = saved.folder.resolve().with_name("measures.tsv")
+        training = read_training_rows(measures, names, saved.training_set, model.n_people) if model.n_people else None
+        return by_likeness(data.scans(people, model.features), copies, training)
 
     def inputs(self, study: Study[FeatureMatrix]) -> object:
         return study.data.contents(), self._growth_curve()
@@ -98,8 +115,9 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
             require_coverage(curve, self.settings.growth_curve, study.people.get("age"), study.people.get("sex"))
         return SmriTraining(self.settings, study, curve, folds, trainers)
 
-    def apply(self, study: Study[FeatureMatrix], model: SmriModel) -> SmriApplication:
-        return SmriApplication(self.settings, study, model, self.workers)
+    def apply(self, study: Study[FeatureMatrix]) -> SmriApplication:
+        assert self.model
+        return SmriApplication(self.settings, study, self.model, self.workers)
 
     def _features(self, matrix: FeatureMatrix) -> list[Feature]:
         """The features that are analysed: a saved model's, which the matrix must have, or else all."""

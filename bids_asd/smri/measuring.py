@@ -11,7 +11,7 @@ from bids_asd.runtime.errors import BusyError, DataError, MissingInputError, Not
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.smri.features.extraction import Morphometry, extract, table_path
-from bids_asd.smri.features.matrix import matrix_of
+from bids_asd.smri.features.gathering import cortex_of
 from bids_asd.smri.features.plausibility import find_impossible
 from bids_asd.smri.freesurfer.images import Images
 from bids_asd.smri.freesurfer.names import Scan
@@ -144,7 +144,7 @@ def _extract(
     measured, failures = workers.attempt("Measuring", tasks)
     problems.errors += failures.values()
     for scan, brain in measured.items():
-        alone = matrix_of({scan.stem: brain}, None, subcortical=False)
+        alone = cortex_of(scan.stem, brain)
         for reason in find_impossible(alone.values.to_numpy(), alone.features).values():
             problems.errors.append(DataError(f"{folders[scan]}: {reason}. Inspect the reconstruction."))
     return measured
@@ -163,5 +163,4 @@ def _write_reports(settings: SmriSettings, measured: dict[Scan, Morphometry], wo
 
 
 def _write_page(path: Path, person: str, brain: Morphometry) -> None:
-    matrix = matrix_of({person: brain}, None, subcortical=False)
-    brain_pages(matrix)[person].write(path)
+    brain_pages(cortex_of(person, brain))[person].write(path)

@@ -39,11 +39,15 @@ class SmriSettings(Settings):
     nipype_plugin: str | None = field(default=None, metadata=HOW_TO_RUN)
     nipype_plugin_args: Path | None = None
     parcellation: str | None = None
+    features: str | None = None
     features_table: tuple[Path, ...] = ()
     selectors: tuple[str, ...] = ("lg2",)
     classifiers: tuple[str, ...] = ("lr", "lsvm", "gnb")
     scope: str = "both"
     subcortical: bool = False
+    no_subcortical: bool = False
     growth_curve: Path | None = None
     covariates: tuple[str, ...] = ()
     site_reference: Path | None = None
+    same_sites: bool = False
+    new_sites: bool = False

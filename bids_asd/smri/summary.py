@@ -70,11 +70,23 @@ class Published(PublishedTable):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExtremeDeviations:
+    """How many features lie far above and below the controls' norm, on average over `n` people of one group."""
+
+    n: int
+    mean_above: float
+    mean_below: float
+    share_with_any: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class SmriSummary(Summary):
     """The results of an smri analysis."""
 
     sites: Mapping[str, SiteAccuracy]
     freesurfer_versions: dict[str, int]
+    # None in the summary of a release that had no deviations.
+    extreme_deviations: dict[str, ExtremeDeviations] | None = None
 
     # After training.
     n_features: int | None = None

@@ -1,14 +1,12 @@
 """An smri training run: features to a cross-validated result, atlases, personal maps and a model."""
 
 from collections import Counter
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.nested import shuffled_for_comparison
 from bids_asd.evaluation.summary import Accuracy, Summary
@@ -17,9 +15,10 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.smri.features.matrix import FeatureMatrix
-from bids_asd.smri.features.quality import count_versions, scan_quality, write_quality
+from bids_asd.smri.findings import SmriFindings
 from bids_asd.smri.model.adjustment import Observations, growth_exponents
 from bids_asd.smri.model.atlas import build_atlases
+from bids_asd.smri.model.deviations import fit_norms, held_out_z_scores
 from bids_asd.smri.model.evaluation import (
     GLOBAL,
     ScopeResult,
@@ -27,21 +26,21 @@ from bids_asd.smri.model.evaluation import (
     evaluate,
     headline_scores,
     leave_one_site_out,
+    sites_without_controls,
 )
 from bids_asd.smri.model.growth import GrowthCurve
 from bids_asd.smri.model.search import Search
+from bids_asd.smri.model.sites import site_marks
 from bids_asd.smri.model.trained import SmriModel
-from bids_asd.smri.report.group import training_parts
+from bids_asd.smri.report.group import model_sections, training_parts
 from bids_asd.smri.report.methods import describe_model
-from bids_asd.smri.report.personal import personal_files
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.smri.summary import Candidate, LocalModel, Published, SmriSummary, UnseenSites
-from bids_asd.storage.predictions import PredictionWriter
 from bids_asd.workflow.app import Training
 from bids_asd.workflow.study import Study
 
 
-class SmriTraining(Training[SmriModel]):
+class SmriTraining(SmriFindings, Training[SmriModel]):
     """The global and the local models, evaluated on the outer `folds`. Making one does all of the fitting."""
 
     def __init__(
@@ -53,7 +52,6 @@ class SmriTraining(Training[SmriModel]):
         trainers: Workers,
     ) -> None:
         self._settings = settings
-        self._study = study
         matrix = study.data
         cohort = study.cohort
         log.info("Analysing %d people and %d features", len(cohort), len(matrix.features))
@@ -61,25 +59,34 @@ class SmriTraining(Training[SmriModel]):
         exponents = growth_exponents(matrix.features)
         search = Search(settings.selectors, settings.classifiers, exponents, growth_curve, settings.seed)
 
-        self._scopes, self._explanations = evaluate(people, cohort, folds, search, settings.scope, trainers)
+        self._scopes, explanations = evaluate(people, cohort, folds, search, settings.scope, trainers)
         has_global = GLOBAL in self._scopes
         self._on_unseen_sites = leave_one_site_out(people, cohort, search, trainers) if has_global else None
-        self._published = _as_published(settings, people, cohort, search, trainers)
-        self._quality = scan_quality(matrix, study.people)
+        self._published = _as_published(settings, study, search, trainers)
+        super().__init__(study, matrix.features, explanations, held_out_z_scores(people, cohort, matrix.features))
 
         scores = headline_scores(self._scopes, len(cohort))
-        self.columns = {"score": scores, "predicted": cohort.target.decide(scores)}
-        finals = {scope: result.final.model for scope, result in self._scopes.items()}
-        self.model = SmriModel(matrix.features, matrix.parcellation, matrix.spread, list(people.covariates), finals)
+        without_controls = sites_without_controls(cohort)
+        predicted = np.where(np.isin(cohort.site, without_controls), np.nan, cohort.target.decide(scores))
+        self.columns = {"score": scores, "predicted": predicted}
+        self.model = SmriModel(
+            features=matrix.features,
+            parcellation=matrix.parcellation,
+            spread=matrix.spread,
+            columns=list(people.covariates),
+            models={scope: result.final.model for scope, result in self._scopes.items()},
+            norms=fit_norms(people, cohort, matrix.features),
+            n_people=len(cohort),
+            sites_without_controls=without_controls,
+            site_marks=site_marks(study.roster.participants),
+        )
         self.card = describe_model(self.model)
         self.model_name = "global model" if has_global else "local model"
-        euler = self._quality[["euler"]].to_numpy(float)
-        self.baselines = [] if np.isnan(euler).all() else [Baseline("scan_quality", "scan quality", euler)]
         self.cross_validate = partial(cross_validated_scores, people, search, settings.scope)
 
     def summarise(self, shared: Summary) -> SmriSummary:
-        matrix = self._study.data
-        cohort = self._study.cohort
+        matrix = self.study.data
+        cohort = self.study.cohort
         by_site = {site: result for site, result in self._scopes.items() if site != GLOBAL}
         if len(shared.sites) == 1 and self._settings.scope == "both":
             # An only site's local model is the global one.
@@ -90,31 +97,35 @@ class SmriTraining(Training[SmriModel]):
             **(_choices(cohort, self._scopes[GLOBAL]) if GLOBAL in self._scopes else {}),
             n_features=len(matrix.features),
             ignored_columns=matrix.ignored_columns,
-            freesurfer_versions=count_versions(self._quality),
+            **self.own_figures(),
             leave_one_site_out=_unseen_sites(cohort, self._on_unseen_sites),
             as_published=self._published,
         )
 
-    def personal_files(self, writer: PredictionWriter, predictions: pd.DataFrame) -> dict[str, Callable[[], None]]:
-        return personal_files(writer, self._study, predictions, self._explanations, self._study.data.features)
-
     def report(self, results: GroupResults[SmriSummary]) -> OwnParts:
-        atlases = build_atlases(self._scopes, self._study.data.features)
+        assert results.effects
+        atlases = build_atlases(self._scopes, self.matrix.features, results.effects.table)
         atlases.write(results.outputs.group)
-        write_quality(self._quality, results.outputs.group)
-        has_sessions = self._study.data.has_sessions(list(self._study.people.index))
-        return training_parts(results, self._settings, self.model, self._scopes, atlases, self._quality, has_sessions)
+        sections = [
+            *self.write_findings(results),
+            *model_sections(results, self._settings, self.model, self._scopes, atlases),
+        ]
+        return training_parts(results, self._settings, self.model, sections, self.quality, self.has_sessions)
 
 
 def _as_published(
-    settings: SmriSettings, people: Observations, cohort: Cohort, search: Search, trainers: Workers
+    settings: SmriSettings, study: Study[FeatureMatrix], search: Search, trainers: Workers
 ) -> Published | None:
-    """The scores by the paper's order of steps, if --as-published asks for them."""
+    """The scores by the paper's order of steps, and like it on the cortex alone, if --as-published asks for them."""
     if not settings.as_published:
         return None
     # This imports scikit-learn, which takes a second that no default run needs.
     from bids_asd.smri.model.published import as_published
 
+    matrix, cohort = study.data, study.cohort
+    features = [feature for feature in matrix.features if feature.is_cortical] or matrix.features
+    people = Observations.of(matrix, study.people, features)
+    search = replace(search, exponents=growth_exponents(features))
     return as_published(people, cohort, shuffled_for_comparison(cohort, settings), search, trainers)
 
 

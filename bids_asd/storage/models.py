@@ -58,7 +58,7 @@ class SavedModel(Generic[Model]):
     """An app's `model`, with what is known of its training.
 
     `card` describes it in sentences. `groups` names its "case" and its "control". `beats_chance` is the verdict of its
-    cross-validation. `checksum` is empty until it is read from disk.
+    cross-validation. It has no `checksum` or `folder` until it is read from disk.
     """
 
     model: Model
@@ -67,6 +67,7 @@ class SavedModel(Generic[Model]):
     training_set: TrainingSet
     beats_chance: bool
     checksum: str = ""
+    folder: Path | None = None
 
     @property
     def name(self) -> str:
@@ -160,7 +161,8 @@ class ModelFiles:
             with np.load(io.BytesIO(self.packed), allow_pickle=False) as arrays:
                 read = _from_format_1 if self._is_format_1 else _from_present_format
                 model, training_set = read(self.document, arrays, spelling)
-            return SavedModel(model, self.card, self.groups, training_set, self.beats_chance, self.document["Checksum"])
+            checksum = self.document["Checksum"]
+            return SavedModel(model, self.card, self.groups, training_set, self.beats_chance, checksum, self.folder)
         except cache.DAMAGE:
             raise self._damaged() from None
 

@@ -33,7 +33,6 @@ class PredictionWriter:
         `excluded`.
         """
         predicted = row.get("predicted", math.nan)
-        fold = row.get("fold", math.nan)
         decided = not math.isnan(predicted)
         role = "case" if predicted else "control"
         content = {
@@ -43,7 +42,7 @@ class PredictionWriter:
             "label": self.groups[role] if decided else None,
             "calibrated": decided,
             "groups": dict(self.groups),
-            "model": self.model if math.isnan(fold) else f"{self.model} of fold {fold}, trained on other people",
+            "model": self.model,
             "model_auc": self.card["Cross-validated AUC"],
             "model_beats_chance": self.beats_chance,
             **{name: row[name] for name in _DETAILS if name in row},

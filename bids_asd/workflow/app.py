@@ -21,8 +21,9 @@ from bids_asd.runtime.errors import Problems
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.model_format import ModelFormat
+from bids_asd.storage.models import SavedModel
 from bids_asd.storage.predictions import PredictionWriter
-from bids_asd.workflow.study import Data, Digests, Source, Study
+from bids_asd.workflow.study import Data, Digests, Recognition, Source, Study
 
 AppSettings = TypeVar("AppSettings", bound=Settings)
 Model = TypeVar("Model")
@@ -32,9 +33,11 @@ class Findings(ABC):
     """What an app found in a study, by training or by applying a model.
 
     `columns` are those of predictions.tsv, each (people,): `score`, `predicted` and any that describe them.
+    `baselines` are the app's own.
     """
 
     columns: Mapping[str, Array]
+    baselines: Sequence[Baseline]
 
     @abstractmethod
     def summarise(self, shared: Summary) -> Summary:
@@ -56,14 +59,13 @@ class Findings(ABC):
 class Training(Findings, Generic[Model]):
     """The findings of a nested cross-validation, whose `columns` are out of fold.
 
-    `model` is fitted on everybody, `card` describes it, and `model_name` is what a prediction calls it. `baselines` are
-    the app's own. `cross_validate` reruns the whole analysis for a permutation, and must be picklable.
+    `model` is fitted on everybody, `card` describes it, and `model_name` is what a prediction calls it.
+    `cross_validate` reruns the whole analysis for a permutation, and must be picklable.
     """
 
     model: Model
     card: Mapping[str, str]
     model_name: str
-    baselines: Sequence[Baseline]
     cross_validate: CrossValidation
 
 
@@ -71,10 +73,12 @@ class App(ABC, Generic[AppSettings, Data, Model]):
     """One app in one run. `model` is the saved one that --model names, if any.
 
     `model_format` spells its models on disk, and `result_desc` is the `desc` of the tables that a model gives a person.
+    `whole_person` has the measures that a flag can name as columns, under each name without case or punctuation.
     """
 
     model_format: ClassVar[ModelFormat]
     result_desc: ClassVar[str]
+    whole_person: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, settings: AppSettings, dataset: Dataset, model: Model | None) -> None:
         self.settings = settings
@@ -116,6 +120,10 @@ class App(ABC, Generic[AppSettings, Data, Model]):
         """Digests by which a saved model recognises someone that it was trained on."""
         return self.digests(data, people)
 
+    def recognise(self, data: Data, people: Sequence[str], saved: SavedModel[Model]) -> Recognition:
+        """Those of `people` whom a saved model was trained on."""
+        return Recognition(saved.training_set.recognise(self.identifying_digests(data, people)))
+
     @abstractmethod
     def inputs(self, study: Study[Data]) -> object:
         """All that results depend on besides the settings and the roster, as arrays and plain values."""
@@ -125,5 +133,5 @@ class App(ABC, Generic[AppSettings, Data, Model]):
         """Cross-validate on the outer `folds`, and fit the final model. `trainers` keep each finished fit."""
 
     @abstractmethod
-    def apply(self, study: Study[Data], model: Model) -> Findings:
-        """Score the people with a saved model."""
+    def apply(self, study: Study[Data]) -> Findings:
+        """Score the people with the saved `model`."""

@@ -13,7 +13,7 @@ def study_fingerprint(app: App[Any, Any, Any], study: Study[Any]) -> str:
     """A digest of the people and their data, which changes whenever a result could."""
     table = study.roster.considered.to_json(double_precision=15)
     reference = study.reference and study_fingerprint(app, study.reference)
-    return fingerprint(table, study.roster.exclusions, study.digests, app.inputs(study), reference)
+    return fingerprint(table, study.roster.exclusions, study.digests, study.recognition, app.inputs(study), reference)
 
 
 def resuming_workers(app: App[Any, Any, Any], study: Study[Any]) -> Workers:

@@ -1,12 +1,16 @@
 """The story of a run, for either app: at both levels, in training and with --model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from bids_asd.dataset.layout import Dataset
 from bids_asd.dataset.validator import Validation, validating
 from bids_asd.evaluation.baselines import demographics
-from bids_asd.evaluation.folds import require_enough
+from bids_asd.evaluation.cohort import Cohort, labelled
+from bids_asd.evaluation.folds import has_enough, require_enough
 from bids_asd.evaluation.nested import outer_folds, permuted_performances
 from bids_asd.evaluation.summarising import summarise, with_baselines, with_permutations
 from bids_asd.runtime.settings import Settings
@@ -41,7 +45,7 @@ def _participant_level(app: AnyApp, saved: SavedModel[Any] | None) -> None:
     if saved:
         with problems.collect():
             study = settle(app, saved)
-            findings = app.apply(study, saved.model)
+            findings = app.apply(study)
             writing.replace_personal_files(app, study, findings, saved)
             require_predictions(study.roster, were_named=bool(app.settings.participant_label))
     problems.raise_any()
@@ -72,6 +76,7 @@ def _train(app: AnyApp, study: Study[Any], outputs: Outputs) -> Outcome:
     predictions = writing.prediction_table(study, training).assign(fold=folds[0])
     baselines = [demographics(study.people, study.target), *training.baselines]
     summary = summarise(study.roster, study.target, predictions, study.digests)
+    summary = replace(summary, folds=len(np.unique(folds[0])), repeats=len(folds))
     summary = with_baselines(summary, cohort, folds, scores, baselines)
     summary = with_permutations(summary, float(cohort.performance(scores)), permuted)
 
@@ -79,11 +84,26 @@ def _train(app: AnyApp, study: Study[Any], outputs: Outputs) -> Outcome:
     training_set = TrainingSet.of(app.identifying_digests(study.data, list(study.people.index)))
     saved = SavedModel(training.model, card, summary.groups, training_set, summary.beats_chance)
     save_model(outputs.group / "model", app.settings.app, saved, app.model_format)
-    return Outcome(training, predictions, training.summarise(summary), saved, training.model_name, baselines)
+    averaged = f", as a mean of {len(folds)} fits" if len(folds) > 1 else ""
+    model_name = f"{training.model_name}, trained on other people{averaged}"
+    return Outcome(training, predictions, training.summarise(summary), saved, model_name, baselines)
 
 
 def _apply(app: AnyApp, study: Study[Any], saved: SavedModel[Any]) -> Outcome:
-    findings = app.apply(study, saved.model)
+    findings = app.apply(study)
     predictions = writing.prediction_table(study, findings)
     summary = summarise(study.roster, study.target, predictions, study.digests, model=saved.checksum)
-    return Outcome(findings, predictions, findings.summarise(summary), saved, saved.name)
+    recognition = study.recognition
+    n_recognised = len({*recognition.copies, *recognition.look_alikes})
+    summary = replace(summary, n_recognised=n_recognised, checked_by_likeness=recognition.is_thorough)
+
+    # The model holds no baselines, so they are cross-validated among the people whose target is known.
+    known = labelled(study.people, study.target)
+    cohort = Cohort.of(known, study.target, study.digests)
+    baselines = []
+    if has_enough(cohort):
+        rows = study.people.index.get_indexer(known.index)
+        baselines = [demographics(known, study.target), *(baseline[rows] for baseline in findings.baselines)]
+        scores = findings.columns["score"][rows]
+        summary = with_baselines(summary, cohort, outer_folds(cohort, app.settings), scores, baselines)
+    return Outcome(findings, predictions, findings.summarise(summary), saved, saved.name, baselines)

@@ -10,9 +10,14 @@ from bids_asd.evaluation.diagnosis import Diagnosis
 from bids_asd.runtime.errors import DataError, Problems
 from bids_asd.storage.models import SavedModel
 from bids_asd.workflow.app import App
-from bids_asd.workflow.study import Data, Source, Study
+from bids_asd.workflow.study import Data, Recognition, Source, Study
 
 IN_TRAINING_SET = Exclusion.of("in the model's training set, so not a test of it", is_intended=True, is_loss=False)
+LIKE_TRAINING_SET = Exclusion.of(
+    "so like someone in the model's training set as to be them or their twin, so not a test of it",
+    is_intended=True,
+    is_loss=False,
+)
 SITE_REFERENCE = Exclusion.of("a site reference, so not a test of the model", is_intended=True, is_loss=False)
 
 
@@ -25,13 +30,13 @@ def settle(app: App[Any, Data, Any], saved: SavedModel[Any] | None) -> Study[Dat
 
     def admit(roster: Roster) -> Study[Data]:
         reading = source.read(roster.wanted)
-        roster = roster.with_ages(reading.ages).without(reading.exclusions)
-        if saved:
-            seen = saved.training_set.recognise(app.identifying_digests(reading.data, list(roster.people.index)))
-            roster = roster.without(dict.fromkeys(seen, IN_TRAINING_SET))
+        roster = roster.with_ages(reading.ages).with_measures(reading.whole_person).without(reading.exclusions)
+        recognition = app.recognise(reading.data, list(roster.people.index), saved) if saved else Recognition()
+        roster = roster.without(dict.fromkeys(recognition.copies, IN_TRAINING_SET))
+        roster = roster.without(dict.fromkeys(recognition.look_alikes, LIKE_TRAINING_SET))
         roster = roster.without(roster.incomplete(columns if saved else [target.column, *columns]))
         roster = roster.without(app.ineligible(reading.data, roster.people, target))
-        return Study(roster, target, reading.data, app.digests(reading.data, list(roster.people.index)))
+        return Study(roster, target, reading.data, app.digests(reading.data, list(roster.people.index)), recognition)
 
     study = admit(roster)
     if not app.reference_list:
@@ -46,7 +51,7 @@ def _open(app: App[Any, Data, Any]) -> tuple[Participants, Source[Data]]:
     problems = Problems()
     participants = Participants.nobody(app.settings.bids_dir)
     with problems.collect():
-        participants = read_participants(app.settings, app.covariates)
+        participants = read_participants(app.settings, app.covariates, app.whole_person)
     with problems.collect():
         source = app.open(participants)
     problems.raise_any()
@@ -62,7 +67,7 @@ def _target(roster: Roster, saved: SavedModel[Any] | None) -> Target:
     if here != trained and (here["case"] == trained["control"] or here["control"] == trained["case"]):
         raise DataError(
             f"The model's cases are {trained['case']} and its controls {trained['control']}, but in "
-            f"{roster.path} it is the other way round. Set --case and --control as they were in training."
+            f"{roster.participants.path} it is the other way round. Set --case and --control as they were in training."
         )
     return Diagnosis(trained)
 

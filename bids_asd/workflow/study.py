@@ -20,12 +20,26 @@ class Reading(Generic[Data]):
     """What came of reading some people's data.
 
     `exclusions` are those whose data are absent or unusable. `ages` has the age in years at the session that was read,
-    for those whose sessions have ages of their own.
+    for those whose sessions have ages of their own. `whole_person` has the app's measures that a flag can name as if
+    they were columns, by participant_id.
     """
 
     data: Data
     exclusions: Exclusions
     ages: Mapping[str, float] = field(default_factory=dict)
+    whole_person: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """Who was found to be in a saved model's training set: as exact `copies` of its data, or as `look_alikes`.
+
+    Unless it `is_thorough`, a training person who was measured again would not have been found.
+    """
+
+    copies: Sequence[str] = ()
+    look_alikes: Sequence[str] = ()
+    is_thorough: bool = False
 
 
 class Source(Protocol[Data]):
@@ -50,6 +64,7 @@ class Study(Generic[Data]):
     target: Target
     data: Data
     digests: Digests
+    recognition: Recognition = Recognition()
     reference: "Study[Data] | None" = None
 
     @property

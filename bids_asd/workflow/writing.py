@@ -10,7 +10,7 @@ import pandas as pd
 from bids_asd.dataset.roster import Exclusions
 from bids_asd.dataset.validator import Validation
 from bids_asd.evaluation.baselines import Baseline
-from bids_asd.evaluation.effects import Effects, Measures, estimate_effects
+from bids_asd.evaluation.effects import EFFECT_COLUMNS, Effects, Measures, estimate_effects
 from bids_asd.evaluation.summary import Summary
 from bids_asd.report.group import write_group_report
 from bids_asd.report.results import MIN_DESCRIBED, GroupResults
@@ -39,15 +39,6 @@ _EXCLUSION_COLUMNS = {
     "reason": "Why they were left out",
     "kind": "The cause without this person's details, by which the group report counts people",
 }
-_EFFECT_COLUMNS = {
-    "feature": "The measure, a column of measures.tsv",
-    "n": "People who have the measure and a known diagnosis",
-    "effect": "Cohen's d of cases minus controls, given the covariates; n/a where it cannot be estimated",
-    "ci_low": "Lower bound of its 95% interval",
-    "ci_high": "Upper bound of its 95% interval",
-    "p": "Two-sided p-value, uncorrected",
-    "q": "Benjamini and Hochberg's false discovery rate, over the measures that have a p",
-}
 
 
 @dataclass(frozen=True)
@@ -59,7 +50,7 @@ class Outcome:
     summary: Summary
     saved: SavedModel[Any]
     model_name: str
-    baselines: Sequence[Baseline] = ()
+    baselines: Sequence[Baseline]
 
 
 def prediction_table(study: Study[Any], findings: Findings) -> pd.DataFrame:
@@ -111,11 +102,11 @@ def write_analysis(
         _write_effects(outputs, effects)
 
     baseline_names = {baseline.key: baseline.name for baseline in outcome.baselines}
-    results = GroupResults(app.settings, outputs, study.roster, study.target, predictions, outcome.summary)
+    results = GroupResults(app.settings, outputs, study.roster, study.target, predictions, outcome.summary, effects)
     writer = PredictionWriter(outputs, outcome.model_name, saved.groups, saved.card, saved.beats_chance)
     tasks = outcome.findings.personal_files(writer, predictions)
     with app.workers.start("Writing each person's results", tasks) as finish:
-        write_group_report(results, outcome.findings.report(results), baseline_names, effects, validation, saved.card)
+        write_group_report(results, outcome.findings.report(results), baseline_names, validation, saved.card)
         finish()
 
 
@@ -152,7 +143,7 @@ def _write_measures(outputs: Outputs, measures: Measures) -> None:
 def _write_effects(outputs: Outputs, effects: Effects) -> None:
     covariates = [name.lstrip("+") for name in effects.covariates]
     columns = dict(effects.table.reset_index().items())
-    write_table(outputs.group / "effects.tsv", columns, _EFFECT_COLUMNS, {"Covariates": covariates})
+    write_table(outputs.group / "effects.tsv", columns, EFFECT_COLUMNS, {"Covariates": covariates})
 
 
 def _log_headline(summary: Summary) -> None:

@@ -21,7 +21,14 @@ from tests.runtime.test_parallel import has_ended
 from tests.saved_models import FIXTURES
 from tests.support import PROJECT, QUICK, call, predictions_of, run, snapshot, start, summary_of, table_study, tsv
 
-OPTIONS = {"scope": "global", "classifiers": ["lr"], "folds": 2, "n_cpus": 1, "skip_bids_validation": True}
+OPTIONS = {
+    "scope": "global",
+    "classifiers": ["lr"],
+    "folds": 2,
+    "repeats": 1,
+    "n_cpus": 1,
+    "skip_bids_validation": True,
+}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +52,7 @@ def test_the_examples_in_the_docs_run(study, smri_output, tmp_path):
     assert f"AUC {summary_of(tmp_path / 'demo/python')['auc']:.2f} on 44 people" in printed
     assert "18 No data were found for participant nobody" in printed and "22 cases and 22 controls" in printed
     assert re.search(r"trained on +NaN .*training set", printed) and re.search(
-        r"larger +[01]\.\d+ .*known site", printed
+        r"thinner +[01]\.\d+ .*known site", printed
     )
 
 
@@ -90,6 +97,7 @@ def test_a_failure_is_an_exception_with_the_commands_message(trained, tmp_path, 
 
 
 def test_a_notebooks_process_is_left_as_it_was(trained, tmp_path):
+    strangers = table_study(tmp_path / "strangers", 20, seed=1)
     program = f"""
 import gc, logging, os, signal, sys, threading
 import bids_asd, pandas
@@ -102,7 +110,7 @@ def state():
 def work():
     table = "{trained}/bids/derivatives/features.tsv"
     results = bids_asd.run("smri", "{trained}/bids", "{tmp_path}", "group", features_table=table, **{OPTIONS})
-    people = pandas.read_csv(table, sep="\\t", index_col=0).mul(1.01).assign(age=9, sex="F", site="Site1")
+    people = pandas.read_csv("{strangers}", sep="\\t", index_col=0).assign(age=9, sex="F", site="Alder")
     bids_asd.load_model("{FIXTURES}/format-2/eyetrack-ann")
     print(bids_asd.load_model(results.folder).predict(people)["score"].count())
 
@@ -148,13 +156,13 @@ def test_the_summary_has_every_key_of_the_file_as_an_attribute(request, app):
         summary.as_published.shuffled.balanced_accuracy
         == summary_of(output)["as_published"]["shuffled"]["balanced_accuracy"]
     )
-    assert summary.sites["Site1"].auc_ci == tuple(summary_of(output)["sites"]["Site1"]["auc_ci"])
+    assert summary.sites["Alder"].auc_ci == tuple(summary_of(output)["sites"]["Alder"]["auc_ci"])
 
 
 def test_users_text_comes_back_as_it_was_typed(tmp_path):
     table = table_study(tmp_path / "bids", 12, n_sites=2)
     people = tmp_path / "bids/participants.tsv"
-    people.write_text(people.read_text().replace("Site1", "=A1").replace("Site2", "Null Island"))
+    people.write_text(people.read_text().replace("Alder", "=A1").replace("Birch", "Null Island"))
     assert call("smri", tmp_path / "bids", tmp_path / "out", "group", "--features-table", table, *QUICK) == 0
     results = bids_asd.load_results(tmp_path / "out")
     assert set(results.predictions["site"]) == set(results.summary.sites) == {"=A1", "Null Island"}
@@ -202,7 +210,7 @@ def test_predict_names_what_the_frame_lacks(trained):
 
 def test_models_of_the_first_format_open():
     folder = FIXTURES / "format-1"
-    found = bids_asd.load_model(folder / "smri-xgb").predict(frame_of(folder / "bids"))
+    found = bids_asd.load_model(folder / "smri-xgb").predict(frame_of(folder / "bids"), same_sites=True)
     np.testing.assert_allclose(found["score"], tsv(folder / "smri-xgb/expected.tsv")["score"], atol=1e-7)
     gaze = bids_asd.load_model(folder / "eyetrack-ann")
     assert (gaze.app, gaze.card) == ("eyetrack", json.loads((gaze.folder / "model.json").read_text())["Card"])

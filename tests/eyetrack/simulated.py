@@ -74,5 +74,5 @@ class Cinema:
 
 
 def nested_auc(data, cohort, seed=0, n_folds=2):
-    folds = outer_folds(cohort, EyetrackSettings(None, None, "group", folds=n_folds, seed=seed))
+    folds = outer_folds(cohort, EyetrackSettings(None, None, "group", folds=n_folds, repeats=1, seed=seed))
     return auc(cohort, cross_validated_scores(data, cohort, folds))

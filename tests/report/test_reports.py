@@ -54,7 +54,7 @@ def test_reports_are_whole_and_users_markup_stays_text(visit, tmp_path, app):
     people = write_study(root, 21, 21, n_sites=2)
     add_brains(root, people, effect=2.5, vertices_per_region=10)
     add_gaze(root, people, FILM, Viewers(effect=6, frequency=60, lost=(0, 0)))
-    people.replace({"Site1": f"site{MARKUP}", "ASD": f"group{MARKUP}"}).to_csv(root / "participants.tsv", sep="\t")
+    people.replace({"Alder": f"site{MARKUP}", "ASD": f"group{MARKUP}"}).to_csv(root / "participants.tsv", sep="\t")
     write_json(root / "dataset_description.json", {"Name": f"name{MARKUP}", "BIDSVersion": "1.11.0"})
     for path in list((root / "stimuli").iterdir()):
         path.rename(path.with_stem("<b>film<i>"))
@@ -96,7 +96,8 @@ def test_the_group_report_tells_of_no_person_and_no_path(tmp_path, app):
     for path in (*root.glob("sub-003/beh/*.gz"), root / "derivatives/freesurfer/sub-003/surf/lh.area"):
         path.write_bytes(path.read_bytes()[:100])
     holes = "".join(f"# Measure {side}SurfaceHoles, x, Holes, 400, unitless\n" for side in ("lh", "rh"))
-    (root / "derivatives/freesurfer/sub-004/stats/aseg.stats").write_text(holes)
+    aseg = root / "derivatives/freesurfer/sub-004/stats/aseg.stats"
+    aseg.write_text(aseg.read_text() + holes)
     options = ["--case", "ASD", "--control", "TD", *(NO_DETECTORS if app == "eyetrack" else ("--classifiers", "lr"))]
     run(f"bids-asd-{app}", root, output, "group", *options, "--folds", 2, "--exclude-file", tmp_path / "exclude.tsv")
     assert (
@@ -104,6 +105,6 @@ def test_the_group_report_tells_of_no_person_and_no_path(tmp_path, app):
     )
     for name in ("group.html", "group-applied.html"):
         text = re.sub(r"data:[^\"]+|<svg.*?</svg>", "", (output / name).read_text())
-        assert not re.search(rf"sub-\d|seizure|Rett|<td>Lonely<|11\.3 \(11\.3|{tmp_path}|\b002\b", text)
+        assert not re.search(rf"sub-\d|seizure|Rett|<td>Lonely<|11\.3 \(11\.3|{tmp_path}|(?<![.\d])002\b", text)
     assert "listed in the exclusion file" in (output / "group.html").read_text()
     assert set(exclusions_of(output)) == {"sub-002", "sub-003", "sub-005"}

@@ -34,26 +34,25 @@ def leading_lime_regions(output, n):
 
 def test_finds_the_planted_effect(smri_output):
     summary, predictions = summary_of(smri_output), predictions_of(smri_output)
-    assert (summary["n"], summary["n_features"], summary["beats_chance"]) == (44, 544, True)
+    assert (summary["n"], summary["n_features"], summary["beats_chance"]) == (44, 581, True)
     assert summary["auc"] > 0.85 > max(summary["baselines"][name] for name in ("demographics", "scan_quality"))
     by_site = [roc_auc_score(own["is_case"], own["score"]) for _, own in predictions.groupby("site")]
     assert summary["auc"] == pytest.approx(np.mean(by_site))
     assert summary["auc_pooled"] == pytest.approx(roc_auc_score(predictions["is_case"], predictions["score"]))
     assert summary["leave_one_site_out"]["auc"] > 0.8
     assert all(site["local"]["n"] == 22 for site in summary["sites"].values())
-    assert set(summary["as_published"]["shuffled"]["sites"]) == {"Site1", "Site2"}
+    assert set(summary["as_published"]["shuffled"]["sites"]) == {"Alder", "Birch"}
 
 
 def test_planted_regions_head_the_atlas_and_the_lime_maps(smri_output):
     atlas = tsv(smri_output / "group/atlas.tsv").query("scope == 'global'")
-    assert sorted(atlas["rank"]) == list(range(1, 545))
+    assert sorted(atlas["rank"]) == list(range(1, 582))
     assert {(row.hemisphere, row.region, row.measure) for row in atlas.nsmallest(6, "rank").itertuples()} <= set(
         PLANTED
     )
-    # Each map comes from a local model of some 15 people.
     assert leading_lime_regions(smri_output, 3) <= PLANTED_REGIONS
     prediction = json.loads((smri_output / "sub-001/sub-001_prediction.json").read_text())
-    assert prediction["explained_by"].startswith("the local model of Site")
+    assert prediction["explained_by"] == "the global model"
     assert prediction["score"] == pytest.approx(predictions_of(smri_output).loc["sub-001", "score"])
 
 
@@ -82,7 +81,7 @@ def test_the_validator_sees_the_whole_of_a_long_participants_table(tmp_path):
 
 
 def test_the_result_is_the_same_for_any_number_of_processors(study, smri_output, tmp_path):
-    run("bids-asd-smri", study, tmp_path, "group", "--folds", 3, "--n_cpus", 2, "--skip_bids_validator")
+    run("bids-asd-smri", study, tmp_path, "group", "--folds", 3, "--repeats", 1, "--n_cpus", 2, "--skip_bids_validator")
     for name in ("predictions.tsv", "atlas.tsv", "model/model.json"):
         assert (tmp_path / "group" / name).read_bytes() == (smri_output / "group" / name).read_bytes()
 
@@ -149,9 +148,11 @@ def test_options_of_the_analysis(tmp_path):
     atlas, markers = tsv(output / "group/atlas.tsv"), tsv(output / "group/markers.tsv")
     kept = atlas[atlas["selected"] == 1].groupby(["hemisphere", "region", "measure", "bound"])["scope"].agg(set)
     expected = {feature for feature, scopes in kept.items() if "global" in scopes and len(scopes) >= 4}
+    q = tsv(output / "group/effects.tsv", 0)["q"]
+    expected = {feature for feature in expected if q["_".join(feature)] <= 0.05}
     assert set(markers.set_index(kept.index.names).index) == expected
-    shared = sum({"global", "Site1"} <= scopes for scopes in kept)
-    assert tsv(output / "group/atlas_overlap.tsv", "site").loc["Site1", "n_shared"] == shared
+    shared = sum({"global", "Alder"} <= scopes for scopes in kept)
+    assert tsv(output / "group/atlas_overlap.tsv", "site").loc["Alder", "n_shared"] == shared
 
     first = predictions_of(output)
     assert call("smri", *common, "--scope", "site", "--analysis-label", "local", "--family-column", "none") == 0
@@ -215,7 +216,7 @@ def test_dkt_works_and_is_never_pooled_with_dk(brains, tmp_path, capsys):
     assert "--parcellation" in capsys.readouterr().err
     to_dkt("*")
     assert call("smri", brains, tmp_path / "out", "group", *QUICK) == 0
-    assert summary_of(tmp_path / "out")["n_features"] == 496
+    assert summary_of(tmp_path / "out")["n_features"] == 496 + 37
     assert len(tsv(tmp_path / "out/sub-002/anat/sub-002_desc-dkt_morph.tsv")) == 248
 
 

@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bids_asd.dataset.layout import Dataset
 from bids_asd.eyetrack.measures.runs import Run
 from bids_asd.eyetrack.model.format import EYETRACK_FORMAT
+from bids_asd.smri.app import SmriApp
 from bids_asd.smri.features.extraction import load_stored
 from bids_asd.smri.freesurfer.names import Scan
+from bids_asd.smri.model.explanation import by_region, lime_slopes
 from bids_asd.smri.model.format import SMRI_FORMAT
-from bids_asd.smri.settings import CLASSIFIERS
+from bids_asd.smri.settings import CLASSIFIERS, SmriSettings
 from bids_asd.storage.measurements import stored_sidecar
 from bids_asd.storage.models import FORMAT_VERSION, ModelFiles, save_model
+from bids_asd.workflow.settling import settle
 from tests.saved_models import FIXTURES, LEARNERS, new_people
 from tests.support import NO_DETECTORS, call, predictions_of, run, snapshot, tsv
 
@@ -48,8 +52,8 @@ def test_a_model_opens_at_the_participant_level_of_a_new_process(tmp_path):
 def test_stored_features_open_whole(folder):
     brain = load_stored(folder / "smri-output", Scan("001", None), None)
     table = tsv(folder / "smri-output/sub-001/anat/sub-001_desc-dk_morph.tsv")
-    np.testing.assert_allclose(brain.statistics, table.iloc[:, 3:], rtol=1e-12)
-    assert brain.statistics.shape == (272, 6) and brain.euler < 2
+    np.testing.assert_allclose(brain.statistics.reshape(272, 6), table.iloc[:, 3:], rtol=1e-12)
+    assert brain.regional.shape == (68, 4) and brain.euler < 2
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -80,15 +84,25 @@ def test_stored_fixation_maps_open_whole_and_keep_their_results(tmp_path, folder
 
 def test_a_model_of_format_1_with_growth_curves_local_models_and_covariates_opens_whole(tmp_path):
     folder = FORMATS[0] / "smri-sites"
-    arguments = ["--model", folder, "--features-table", folder / "features.tsv"]
+    arguments = ["--model", folder, "--features-table", folder / "features.tsv", "--same-sites"]
     assert (
         call("smri", FORMATS[0] / "bids", tmp_path, "group", *arguments, "--participants-file", folder / "people.tsv")
         == 0
     )
     expected = tsv(folder / "expected.tsv", 0)
     pd.testing.assert_frame_equal(predictions_of(tmp_path)[expected.columns], expected, atol=1e-7)
-    lime = "sub-001_desc-lime_morph.tsv"
-    pd.testing.assert_frame_equal(tsv(tmp_path / "sub-001/anat" / lime), tsv(folder / lime), atol=1e-7)
+
+    # Format 1's release explained a person by the slopes of their site's model, so its map checks that model.
+    model = ModelFiles.read(folder).decode(SMRI_FORMAT).model
+    options = {"participants_file": folder / "people.tsv", "features_table": (folder / "features.tsv",)}
+    settings = SmriSettings(FORMATS[0] / "bids", tmp_path, "group", model=folder, same_sites=True, **options)
+    study = settle(SmriApp(settings, Dataset(settings), model), None)
+    person = model.observe(study.data, study.people.loc[["sub-001"]])
+    local = model.models[person.site[0]]
+    weights = np.full((1, len(model.features)), np.nan)
+    weights[:, local.columns] = lime_slopes(local.probability, local.inputs(person), 0) * local.inputs(person)
+    expected = tsv(folder / "sub-001_desc-lime_morph.tsv")["weight"]
+    np.testing.assert_allclose(by_region(weights, model.features)[0], expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(("name", "expected"), [("smri-sites", True), ("smri-lr", False), ("eyetrack-ann", False)])

@@ -134,7 +134,7 @@ def test_reads_a_dataset_near_its_output(analysis, tmp_path, output):
 
 def test_users_text_never_becomes_a_formula(analysis, tmp_path):
     people = analysis[0] / "participants.tsv"
-    people.write_text(people.read_text().replace("Site1", "=cmd|calc!A1"))
+    people.write_text(people.read_text().replace("Alder", "=cmd|calc!A1"))
     (tmp_path / "exclude.csv").write_text('participant_id,reason\nsub-001,"@SUM(1)\n\t+2"\n')
     assert call("smri", *analysis, "--exclude-file", tmp_path / "exclude.csv") == 0
     assert set(predictions_of(analysis[1])["site"]) == {"'=cmd|calc!A1"}

@@ -14,8 +14,7 @@ import bids_asd
 from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.effects import Measures
 from bids_asd.smri.app import SmriApp
-from bids_asd.smri.application import SmriApplication
-from bids_asd.smri.training import SmriTraining
+from bids_asd.smri.findings import SmriFindings
 from tests.support import QUICK, call, summary_of, table_study, tsv, write_json
 
 ODD_NAMES = ["=cmd|' /C calc'!A0", '<img src=x>$\\x$ "a"', "01", "site"]
@@ -32,7 +31,7 @@ def change_people(root, change):
 
 
 def some_measures(findings):
-    people = findings._study.people
+    people = findings.study.people
     is_case = people.reindex(columns=["is_case"])["is_case"] == 1
     noise = np.random.default_rng(0).normal(size=(len(people), 44))
     values = pd.DataFrame(noise, people.index, [*ODD_NAMES, *(f"noise{number}" for number in range(40))])
@@ -47,8 +46,8 @@ def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("trained")
     table_study(root / "bids", 20, n_sites=2)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(SmriTraining, "measures", some_measures)
-        patch.setattr(SmriApplication, "measures", some_measures)
+        patch.setattr(SmriFindings, "measures", some_measures)
+        patch.setattr(SmriFindings, "write_findings", lambda *_: [])
         analyse(root / "bids", root / "out", *QUICK)
         yield root
 

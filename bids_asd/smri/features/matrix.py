@@ -1,17 +1,26 @@
 """A cohort's features, one row a person."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
 from bids_asd.dataset.roster import Exclusion
-from bids_asd.runtime.arrays import Array
-from bids_asd.runtime.errors import DataError, listing
-from bids_asd.smri.features.extraction import Morphometry
-from bids_asd.smri.freesurfer.anatomy import SUBCORTICAL, Feature, bound_features
-from bids_asd.storage.fingerprints import fingerprint
+from bids_asd.runtime.errors import listing
+from bids_asd.smri.freesurfer.anatomy import Feature
+
+EULER, HEAD_SIZE = "euler", "intracranial_volume"
+# The measures of a whole person, which are no features.
+WHOLE_PERSON = {
+    HEAD_SIZE: "Estimated total intracranial volume (mm^3)",
+    EULER: "Mean Euler number of the hemispheres before topology correction; lower is worse",
+}
+# The names of each, without case or punctuation, in a table or in a flag.
+WHOLE_PERSON_NAMES = {
+    **dict.fromkeys(("intracranialvolume", "intracranialvol", "estimatedtotalintracranialvol"), HEAD_SIZE),
+    **dict.fromkeys(("icv", "etiv", "tiv", "headsize", "smrivolscsintracranialv"), HEAD_SIZE),
+    **dict.fromkeys(("euler", "eulernumber"), EULER),
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,7 @@ class FeatureMatrix:
     """Everybody's unadjusted features, whether they came from reconstructions or from tables.
 
     `values` has a column for each of the `features`, in `anatomy.UNITS`. `details` has the columns `stem`,
-    `cortex_volume`, `euler` and `version`. Both are indexed by participant_id.
+    `cortex_volume`, `version`, and those of `WHOLE_PERSON`. Both are indexed by participant_id.
 
     `spread` is what was taken from and added to the median to make the bounds, "IQR" or "P80-P20". It is empty for
     regional totals and means. `other_sessions` has rows like `values` for scans that are not analysed, by which a
@@ -34,25 +43,18 @@ class FeatureMatrix:
     ignored_columns: list[str] = field(default_factory=list)
     other_sessions: pd.DataFrame | None = None
 
+    def only(self, features: list[Feature]) -> "FeatureMatrix":
+        """The same matrix with only these of its features."""
+        return replace(self, values=self.values[[feature.name for feature in features]], features=features)
+
     def has_sessions(self, people: Sequence[str]) -> bool:
         """Whether the analysed scan of any of these people belongs to a session."""
         return any("_ses-" in stem for stem in self.details.loc[people, "stem"])
 
-    def digests(self, people: Sequence[str], features: Sequence[Feature]) -> dict[str, list[str]]:
-        """For each of `people`, a digest of these features in each of their scans that has them all.
-
-        The values are rounded to 20 bits, so that a spreadsheet's last digits do not matter.
-        """
-        names = [feature.name for feature in features]
-        scans = pd.concat([self.values, self.other_sessions])[names].dropna()
-        mantissa, exponent = np.frexp(scans.to_numpy(float))
-        # Adding zero turns -0.0, whose bytes differ, into 0.0.
-        rounded = np.ldexp(np.round(mantissa * 2**20), exponent - 20) + 0.0
-        digests: dict[str, list[str]] = {person: [] for person in people}
-        for person, row in zip(scans.index, rounded, strict=True):
-            if person in digests:
-                digests[person].append(fingerprint(row))
-        return digests
+    def scans(self, people: Sequence[str], features: Sequence[Feature]) -> pd.DataFrame:
+        """These features in each scan of `people` that has them all, analysed or not, indexed by participant_id."""
+        scans = pd.concat([self.values, self.other_sessions])[[feature.name for feature in features]].dropna()
+        return scans[scans.index.isin(people)]
 
     def incomplete(self, people: Sequence[str], features: Sequence[Feature]) -> dict[str, Exclusion]:
         """Those of `people` who lack one of these features."""
@@ -66,37 +68,3 @@ class FeatureMatrix:
         """All that an analysis takes from the matrix, in a form that can be fingerprinted."""
         tables = self.values.to_numpy(float), self.details.to_json(double_precision=15)
         return *tables, self.features, self.parcellation, self.spread, self.ignored_columns
-
-
-def matrix_of(measured: dict[str, Morphometry], parcellation: str | None, subcortical: bool) -> FeatureMatrix:
-    """Gather people's morphometry tables into a matrix of bounds, with the `subcortical` volumes if asked.
-
-    `measured` is keyed by participant_id. `parcellation` is the one that was asked for, and matters only if nobody was
-    measured.
-    """
-    dkt = [person for person, brain in measured.items() if brain.parcellation == "dkt"]
-    if 0 < len(dkt) < len(measured):
-        raise DataError(
-            f"{listing(dkt)} have only DKT annotations, and the others have Desikan-Killiany ones. The two are "
-            "never pooled: choose with --parcellation dk or --parcellation dkt."
-        )
-    parcellation = "dkt" if dkt else (parcellation or "dk")
-    structures = SUBCORTICAL if subcortical else {}
-    features = [*bound_features(parcellation), *structures.values()]
-
-    def row(brain: Morphometry) -> Array:
-        bounds = np.stack([brain.column("lower"), brain.column("upper")], axis=-1)
-        return np.append(bounds, [brain.sidecar["SubcorticalVolumes"].get(name, np.nan) for name in structures])
-
-    matrix = np.reshape([row(brain) for brain in measured.values()], (len(measured), len(features)))
-    details = [
-        (brain.scan.stem, brain.cortex_volume, brain.euler, brain.sidecar["FreeSurferVersion"])
-        for brain in measured.values()
-    ]
-    return FeatureMatrix(
-        pd.DataFrame(matrix, list(measured), [feature.name for feature in features]),
-        pd.DataFrame(details, list(measured), ["stem", "cortex_volume", "euler", "version"]).astype({"euler": float}),
-        features,
-        parcellation,
-        "IQR",
-    )

@@ -8,7 +8,7 @@ import pandas as pd
 from bids_asd.evaluation.cohort import sites_of
 from bids_asd.runtime.errors import listing
 from bids_asd.runtime.progress import log
-from bids_asd.smri.features.matrix import FeatureMatrix
+from bids_asd.smri.features.matrix import EULER, WHOLE_PERSON, FeatureMatrix
 from bids_asd.storage.derivatives import write_table
 
 # In interquartile ranges below the site's first quartile.
@@ -16,7 +16,7 @@ OUTLIER_FENCE = 3.0
 _COLUMNS = {
     "participant_id": "The person",
     "site": "Acquisition site",
-    "euler": "Mean Euler number of the hemispheres before topology correction; lower is worse",
+    EULER: WHOLE_PERSON[EULER],
     "outlier": "1 if more than three interquartile ranges below the site's first quartile",
     "version": "FreeSurfer version",
 }

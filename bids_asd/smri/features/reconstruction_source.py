@@ -14,14 +14,19 @@ from bids_asd.dataset.roster import Exclusion
 from bids_asd.runtime.errors import AppError, DataError, MissingInputError, listing
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
+from bids_asd.smri.features.choice import MOST_LOST, affordable
 from bids_asd.smri.features.extraction import Morphometry, extract, stored_scans
-from bids_asd.smri.features.matrix import FeatureMatrix, matrix_of
+from bids_asd.smri.features.gathering import matrix_of
+from bids_asd.smri.features.matrix import WHOLE_PERSON, FeatureMatrix
 from bids_asd.smri.features.plausibility import as_exclusions, find_impossible, require_mostly_possible
 from bids_asd.smri.features.stored import StoredFeatures
+from bids_asd.smri.freesurfer.anatomy import REGIONS, Feature
 from bids_asd.smri.freesurfer.names import Scan
 from bids_asd.smri.freesurfer.reconstructions import Reconstructions
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.workflow.study import Reading
+
+_ONLY_STATISTICS = Exclusion.of("no vertex files, which the paper's features need")
 
 
 @dataclass(frozen=True)
@@ -71,11 +76,48 @@ class ReconstructionSource:
             exclusions[person] = Exclusion.for_file(failure)
         _log_sources(measured, [person for person in measured if firsts[person].is_stored])
 
-        matrix = matrix_of(measured, self._settings.parcellation, self._settings.subcortical)
+        bounds = self._uses_bounds(measured)
+        exclusions |= {
+            person: _ONLY_STATISTICS for person, brain in measured.items() if bounds and not brain.has_bounds
+        }
+        if not bounds:
+            _log_volume_methods(measured)
+        matrix = matrix_of(measured, bounds, self._settings.parcellation)
+        matrix = matrix.only(self._features(matrix))
         exclusions |= _impossible(matrix)
-        others = [row for person, brain in measured.items() for row in self._other_sessions(person, brain)]
+        others = [row for person, brain in measured.items() for row in self._other_sessions(person, brain, bounds)]
+        other_sessions = pd.concat(others).reindex(columns=matrix.values.columns) if others else None
         ages = {person: first.age for person, first in firsts.items() if first.age is not None}
-        return Reading(replace(matrix, other_sessions=pd.concat(others) if others else None), exclusions, ages)
+        whole_person = matrix.details[list(WHOLE_PERSON)]
+        return Reading(replace(matrix, other_sessions=other_sessions), exclusions, ages, whole_person)
+
+    def _uses_bounds(self, measured: Mapping[str, Morphometry]) -> bool:
+        """Whether the features are the paper's. By default they are, where nearly everybody has vertex files."""
+        if self._settings.features:
+            return self._settings.features == "bounds"
+        lacking = [person for person, brain in measured.items() if not brain.has_bounds]
+        if len(lacking) <= MOST_LOST * len(measured):
+            return True
+        if len(lacking) < len(measured):
+            log.warning(
+                "%s have no vertex files, so everybody's features are regional values. --features bounds would leave "
+                "them out instead.",
+                listing(lacking),
+            )
+        return False
+
+    def _features(self, matrix: FeatureMatrix) -> list[Feature]:
+        """Those of the matrix's features that the settings ask for, or that enough people have."""
+        settings = self._settings
+        features = [feature for feature in matrix.features if feature.is_cortical or not settings.no_subcortical]
+
+        def is_optional(feature: Feature) -> bool:
+            if not feature.is_cortical:
+                return not settings.subcortical
+            return matrix.parcellation not in REGIONS or (feature.measure == "curvature" and not feature.bound)
+
+        # A saved model makes its own choice.
+        return features if settings.model else affordable(matrix.values, features, is_optional)
 
     def _first_scan(self, label: str) -> _FirstScan:
         """Choose the scan at which a person is analysed, or raise an `AppError` that says why there is none."""
@@ -95,7 +137,7 @@ class ReconstructionSource:
         task = partial(extract, settings.output_dir, scan, folder, settings.parcellation, self._reconstructions.images)
         return _FirstScan(task, age, is_stored=False)
 
-    def _other_sessions(self, person: str, analysed: Morphometry) -> Iterator[pd.DataFrame]:
+    def _other_sessions(self, person: str, analysed: Morphometry, bounds: bool) -> Iterator[pd.DataFrame]:
         """A row of features for each of the person's other finished scans, by which they can be recognised."""
         settings = self._settings
         reconstructions = self._reconstructions
@@ -105,7 +147,7 @@ class ReconstructionSource:
                 with suppress(DataError, MissingInputError):
                     folder = reconstructions.finished(folders)
                     brain = extract(settings.work, scan, folder, analysed.parcellation, reconstructions.images)
-                    yield matrix_of({person: brain}, None, settings.subcortical).values
+                    yield matrix_of({person: brain}, bounds).values
 
 
 def _impossible(matrix: FeatureMatrix) -> dict[str, Exclusion]:
@@ -124,3 +166,14 @@ def _log_sources(measured: Mapping[str, Morphometry], from_store: list[str]) -> 
     longitudinal = [person for person, brain in measured.items() if ".long." in brain.sidecar["Reconstruction"]]
     if 0 < len(longitudinal) < len(measured):
         log.warning("Only %s went through the longitudinal stream, which measures differently", listing(longitudinal))
+
+
+def _log_volume_methods(measured: Mapping[str, Morphometry]) -> None:
+    """Warn if regional volumes were computed in both of FreeSurfer's ways. Those from vertices are like th3's."""
+    others = [person for person, brain in measured.items() if brain.sidecar.get("VolumeMethod") == "no-th3"]
+    if 0 < len(others) < len(measured):
+        log.warning(
+            "The regional volumes of %s were computed as in FreeSurfer 5 or 8, and the others' as in 6 or 7. The two "
+            "differ, which can pass for a difference between groups.",
+            listing(others),
+        )

@@ -1,6 +1,7 @@
 """One row of features a person, from --features-table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from bids_asd.dataset.participants import Participants
 from bids_asd.dataset.roster import Exclusion
 from bids_asd.runtime.errors import AppError, DataError, listing
 from bids_asd.runtime.progress import log
-from bids_asd.smri.features.matrix import FeatureMatrix
+from bids_asd.smri.features.choice import affordable
+from bids_asd.smri.features.matrix import WHOLE_PERSON, FeatureMatrix
 from bids_asd.smri.features.plausibility import as_exclusions, find_impossible, require_mostly_possible
-from bids_asd.smri.features.tables import EULER, read_feature_tables
+from bids_asd.smri.features.tables import Wanted, read_feature_tables
 from bids_asd.smri.freesurfer.names import Scan
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.workflow.study import Reading
@@ -28,10 +30,13 @@ class TableSource:
         listed = list(participants.people.index)
         folders = match(listed, dataset.subjects, participants.path)
         known = [folders.get(label, label) for label in listed]
-        tables = read_feature_tables(settings.features_table, known, settings.id_column, settings.subcortical)
+        tables = read_feature_tables(settings.features_table, known, settings.id_column, _wanted(settings))
         file_names = listing(settings.features_table)
         if settings.subcortical and not settings.model and all(feature.is_cortical for feature in tables.features):
             raise DataError(f"--subcortical needs aseg volumes, which {file_names} lack. Add that table.")
+        if not settings.subcortical and not settings.model:
+            features = affordable(tables.values, tables.features, lambda feature: not feature.is_cortical)
+            tables = replace(tables, features=features)
         if tables.ignored:
             log.info("Ignoring %d columns that are not features: %s", len(tables.ignored), listing(tables.ignored))
         self._tables = tables
@@ -65,7 +70,8 @@ class TableSource:
             if age is not None:
                 ages[person] = age
         impossible = {person: self._impossible[scan] for person, scan in scans.items() if scan in self._impossible}
-        return Reading(self._matrix(scans), exclusions | as_exclusions(impossible), ages)
+        matrix = self._matrix(scans)
+        return Reading(matrix, exclusions | as_exclusions(impossible), ages, matrix.details[list(WHOLE_PERSON)])
 
     def _matrix(self, scans: Mapping[str, Scan]) -> FeatureMatrix:
         """The matrix of each person's chosen scan, with their other rows as its `other_sessions`."""
@@ -76,8 +82,8 @@ class TableSource:
         details = {
             "stem": [scan.stem for scan in scans.values()],
             "cortex_volume": rows[volumes].sum(axis="columns", min_count=1),
-            "euler": rows.get(EULER, np.nan),
             "version": None,
+            **{name: rows.get(name, np.nan) for name in WHOLE_PERSON},
         }
         person_of = {scan.label: person for person, scan in scans.items()}
         others = tables.values.drop(index=chosen).droplevel(1)
@@ -90,3 +96,8 @@ class TableSource:
             tables.ignored,
             other_sessions=others[others.index.isin(list(person_of))].rename(index=person_of),
         )
+
+
+def _wanted(settings: SmriSettings) -> Wanted:
+    """The columns to read. A saved model picks its own from those of its parcellation, and says if they are lacking."""
+    return Wanted(settings.parcellation, None if settings.model else settings.features, not settings.no_subcortical)

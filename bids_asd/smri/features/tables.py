@@ -1,32 +1,50 @@
 """Reads regional tables, such as those of aparcstats2table and asegstats2table."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from bids_asd.dataset.identifiers import ID_COLUMNS, respell
-from bids_asd.dataset.tables import TextTable, is_missing, read_table
+from bids_asd.dataset.tables import TextTable, canonical, is_missing, read_table
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, Problems, listing
 from bids_asd.runtime.progress import log
-from bids_asd.smri.features.columns import feature_named, lacking_features, likely_meaning, looks_regional
-from bids_asd.smri.freesurfer.anatomy import REGIONS, Feature
+from bids_asd.smri.features.columns import (
+    cortical_columns,
+    feature_named,
+    lacking_features,
+    likely_meaning,
+    looks_regional,
+    regional_feature_named,
+)
+from bids_asd.smri.features.matrix import EULER, HEAD_SIZE, WHOLE_PERSON_NAMES
+from bids_asd.smri.freesurfer.anatomy import Feature, in_table_order
 from bids_asd.smri.freesurfer.names import ScanName, parse_name, session_label
+from bids_asd.smri.freesurfer.parcellations import choose, parcellation_named, title_of
 
 _HOLES = ("lhSurfaceHoles", "rhSurfaceHoles")
-EULER = "euler"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which of the tables' columns to use. `parcellation` and `features` are those flags, or None for any."""
+
+    parcellation: str | None = None
+    features: str | None = None
+    subcortical: bool = True
 
 
 @dataclass(frozen=True)
 class FeatureTables:
     """The contents of all the regional tables, merged into one row a scan.
 
-    `values` is indexed by label and session (empty for none). Its columns are the names of the `features`, and `EULER`
-    if a table counts surface holes. `spread` is as in `FeatureMatrix`, and `ignored` names the unused columns.
+    `values` is indexed by label and session (empty for none). Its columns are the names of the `features`, and those
+    of `WHOLE_PERSON` that a table has. `spread` is as in `FeatureMatrix`, and `ignored` names the unused columns.
     """
 
     values: pd.DataFrame
@@ -52,88 +70,102 @@ class _OneTable:
 
 
 def read_feature_tables(
-    paths: Sequence[Path], known: Sequence[str], id_column: str | None, subcortical: bool
+    paths: Sequence[Path], known: Sequence[str], id_column: str | None, wanted: Wanted
 ) -> FeatureTables:
     """Read and merge regional tables, which may split the columns, the people, or both.
 
     Labels take the spelling that they have in `known`. `id_column` is tried before the usual names for the column of
-    identifiers. Subcortical volumes are ignored without `subcortical`.
+    identifiers.
     """
     tables: list[_OneTable] = []
     seen: set[str] = set()
     problems = Problems()
     for path in paths:
         with problems.collect():
-            table = _read_one(path, known, seen, id_column, subcortical)
+            table = _read_one(path, known, seen, id_column, wanted)
             tables.append(table)
             seen.update(table.values.index.get_level_values(0))
     problems.raise_any()
 
-    spread = _only_kind({spread for table in tables for spread in table.spreads}, paths)
-    parcellation = _only_kind({table.parcellation for table in tables if table.parcellation}, paths)
+    spread = _only_kind(
+        {spread for table in tables for spread in table.spreads}, paths, "Give --features-table one kind"
+    )
+    parcellation = _only_kind(
+        {table.parcellation for table in tables if table.parcellation}, paths, "Choose with --parcellation"
+    )
     features = {feature for table in tables for feature in table.features}
-    if not features:
-        raise DataError(f"{listing(paths)} hold only subcortical volumes. Add --subcortical, or cortical tables.")
+    if not parcellation and (wanted.parcellation or wanted.features or not features):
+        _refuse_without_cortex(paths, wanted)
     unknown = {name: path for path, table in zip(paths, tables, strict=True) for name in table.unknown}
-    _check_unknown(unknown, features)
+    _check_unknown(unknown, features, parcellation)
 
     values = _merge(pd.concat([table.values for table in tables]), paths)
-    ordered = sorted(features, key=lambda feature: (not feature.is_cortical, feature))
     ignored = [name for table in tables for name in table.ignored]
-    return FeatureTables(values, ordered, parcellation or "dk", spread, ignored)
+    return FeatureTables(values, in_table_order(features), parcellation or "dk", spread, ignored)
+
+
+def _refuse_without_cortex(paths: Sequence[Path], wanted: Wanted) -> NoReturn:
+    kind = {"bounds": "lower and upper bounds", "regional": "regional values"}.get(wanted.features or "", "features")
+    atlas = f"{title_of(parcellation_named(wanted.parcellation))} parcellation" if wanted.parcellation else "cortex"
+    raise DataError(
+        f"{listing(paths)} hold no {kind} of the {atlas}. Add those tables, or check --parcellation, --features and "
+        "--no-subcortical."
+    )
 
 
 def _read_one(
-    path: Path, known: Sequence[str], seen: Collection[str], id_column: str | None, subcortical: bool
+    path: Path, known: Sequence[str], seen: Collection[str], id_column: str | None, wanted: Wanted
 ) -> _OneTable:
     """Read one file. `seen` has the labels of earlier files, whose spelling serves for people who are not `known`."""
-    table = read_table(path, lambda name: feature_named(name) is not None)
-    found = {index: feature for index, name in enumerate(table.header) if (feature := feature_named(name))}
+    table = read_table(path, lambda name: bool(feature_named(name) or regional_feature_named(name)))
+    cortex = cortical_columns(table.header, wanted.parcellation)
+    known_columns = {index: feature for index, name in enumerate(table.header) if (feature := feature_named(name))}
+    volumes = {index: feature for index, feature in known_columns.items() if not feature.is_cortical}
+    found = set(volumes).union(*cortex.values())
     if not found:
         raise DataError(
-            f"{path} has no column named for a hemisphere, region and measure, such as lh_insula_area; it "
-            f"has {listing(table.header)}. Use aparcstats2table's names, with one row a person."
+            f"{path} has no column named for a hemisphere, a known region and a measure, such as lh_insula_area; it "
+            f"has {listing(table.header)}. Use aparcstats2table's names, with one row a person. Name a parcellation of "
+            "your own with --parcellation."
         )
     id_names = (id_column, *ID_COLUMNS) if id_column else ID_COLUMNS
     identifier = table.column(*id_names) or 0
     if identifier in found:
         raise DataError(f"{path} has no column of identifiers. Add participant_id.")
 
-    used = {index: feature for index, feature in found.items() if subcortical or feature.is_cortical}
+    parcellation = choose(wanted.parcellation, cortex, path) if wanted.parcellation else next(iter(cortex), None)
+    cortical = {
+        index: feature
+        for index, feature in cortex.get(parcellation or "", {}).items()
+        if wanted.features in (None, "bounds" if feature.bound else "regional")
+    }
+    used = cortical | (volumes if wanted.subcortical else {})
     ignored = {index: name for index, name in enumerate(table.header) if index not in used and index != identifier}
+    # Unless the user chose, another parcellation's columns get the same warning as any that are not understood.
+    understood = found if wanted.parcellation else {*volumes, *cortex.get(parcellation or "", ())}
     bound_names = [table.header[index] for index, feature in used.items() if feature.bound]
     return _OneTable(
         values=_by_scan(table, identifier, _values(table, used), known, seen),
         features=list(used.values()),
-        parcellation=_parcellation_of(table, used.values()),
+        parcellation=parcellation if cortical else None,
         spreads={"P80-P20" if "2080" in name else "IQR" for name in bound_names},
         ignored=list(ignored.values()),
-        unknown=[name for index, name in ignored.items() if index not in found],
+        unknown=[name for index, name in ignored.items() if index not in understood],
     )
 
 
-def _parcellation_of(table: TextTable, features: Iterable[Feature]) -> str | None:
-    """DKT if the first heading says so, as aparcstats2table's does, or if the regions are exactly DKT's."""
-    regions = {feature.region for feature in features if feature.is_cortical}
-    if not regions:
-        return None
-    is_dkt = "dkt" in table.header[0].casefold() or regions == set(REGIONS["dkt"])
-    return "dkt" if is_dkt else "dk"
-
-
-def _only_kind(kinds: set[str], paths: Sequence[Path]) -> str:
+def _only_kind(kinds: set[str], paths: Sequence[Path], remedy: str) -> str:
     """The one spread or parcellation that the tables have, or "" for none. A mixture is an error."""
     if len(kinds) > 1:
         raise DataError(
-            f"{listing(paths)} mix {' and '.join(sorted(kinds))} features, which measure different things. "
-            "Give --features-table one kind."
+            f"{listing(paths)} mix {' and '.join(sorted(kinds))} features, which measure different things. {remedy}."
         )
     return next(iter(kinds), "")
 
 
-def _check_unknown(columns: Mapping[str, Path], features: Collection[Feature]) -> None:
+def _check_unknown(columns: Mapping[str, Path], features: Collection[Feature], parcellation: str) -> None:
     """Stop at a column that may be one of the features that are lacking, and warn of any other that looks regional."""
-    lacking = lacking_features(features)
+    lacking = lacking_features(features, parcellation)
     problems = Problems()
     for column, path in columns.items():
         if meant := likely_meaning(column, lacking):
@@ -149,7 +181,7 @@ def _check_unknown(columns: Mapping[str, Path], features: Collection[Feature]) -
 
 
 def _values(table: TextTable, used: dict[int, Feature]) -> dict[str, Array]:
-    """The numbers in the `used` columns, by their features' names, and the Euler numbers if the table has them."""
+    """The numbers in the `used` columns, by their features' names, and the whole-person measures that it has."""
     columns: dict[str, Array] = {}
     for index, feature in used.items():
         values = table.numbers(index)
@@ -163,6 +195,12 @@ def _values(table: TextTable, used: dict[int, Feature]) -> dict[str, Array]:
     if len(holes) == 2:
         # The mean over the hemispheres of 2 - 2 * holes.
         columns[EULER] = 2 - table.numbers(holes[0]) - table.numbers(holes[1])
+    head_sizes = [
+        index for index, name in enumerate(table.header) if WHOLE_PERSON_NAMES.get(canonical(name)) == HEAD_SIZE
+    ]
+    if head_sizes:
+        sizes = table.numbers(head_sizes[0])
+        columns[HEAD_SIZE] = np.where(sizes > 0, sizes, np.nan)
     return columns
 
 
@@ -225,7 +263,11 @@ def _merge(rows: pd.DataFrame, paths: Sequence[Path]) -> pd.DataFrame:
     """Join each scan's rows into one, or stop if two of them disagree on a value."""
     grouped = rows.groupby(level=[0, 1], sort=False)
     lowest = grouped.min()
-    conflicts = np.argwhere((grouped.max() > lowest).to_numpy())
+    highest = grouped.max()
+    if HEAD_SIZE in lowest:
+        # Tables repeat it to different numbers of digits. Where they truly differ it is unknown, which seldom matters.
+        highest[HEAD_SIZE] = lowest[HEAD_SIZE] = lowest[HEAD_SIZE].where(highest[HEAD_SIZE] < 1.01 * lowest[HEAD_SIZE])
+    conflicts = np.argwhere((highest > lowest).to_numpy())
     if len(conflicts):
         row, column = conflicts[0]
         raise DataError(

@@ -1,6 +1,5 @@
 """Regional statistics of a FreeSurfer reconstruction's vertex values."""
 
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,49 +8,13 @@ from typing import Any
 import numpy as np
 
 from bids_asd.runtime.arrays import Array
-from bids_asd.runtime.errors import DataError, MissingInputError
-from bids_asd.smri.freesurfer.anatomy import HEMISPHERES, REGIONS, SUBCORTICAL
-from bids_asd.storage.files import read_text, require_file
+from bids_asd.runtime.errors import DataError
+from bids_asd.smri.freesurfer.anatomy import HEMISPHERES, REGIONS, Region
+from bids_asd.smri.freesurfer.parcellations import region_named, title_of
+from bids_asd.storage.files import require_file
 
 STATISTICS = ("median", "iqr", "lower", "upper", "mean", "sum")
-SURFACE_FILES = ("area", "volume", "thickness", "curv")
 MAX_SURFACE_BYTES = 128 * 2**20
-_ANNOTATIONS = {"dk": ("aparc",), "dkt": ("aparc.DKTatlas", "aparc.DKTatlas.mapped", "aparc.DKTatlas40")}
-
-
-def _annotation(folder: Path, hemisphere: str, parcellation: str) -> Path | None:
-    """The hemisphere's annotation file, under any of the names that this parcellation goes by."""
-    paths = (folder / "label" / f"{hemisphere}.{name}.annot" for name in _ANNOTATIONS[parcellation])
-    return next((path for path in paths if path.exists() or path.is_symlink()), None)
-
-
-def source_files(folder: Path, parcellation: str | None) -> tuple[str, list[Path]]:
-    """The parcellation that a reconstruction is measured in, and the ten files that `measure` reads.
-
-    Without a `parcellation`, DK is preferred to DKT. The files are the left hemisphere's annotation and
-    `SURFACE_FILES`, then the right's. Some of them may not exist.
-    """
-    candidates = [parcellation] if parcellation else list(REGIONS)
-    for candidate in candidates:
-        annotations = [_annotation(folder, hemisphere, candidate) for hemisphere in HEMISPHERES]
-        if not any(annotations):
-            continue
-        files = []
-        for hemisphere, annotation in zip(HEMISPHERES, annotations, strict=True):
-            files.append(annotation or folder / "label" / f"{hemisphere}.{_ANNOTATIONS[candidate][0]}.annot")
-            files += [folder / "surf" / f"{hemisphere}.{name}" for name in SURFACE_FILES]
-        return candidate, files
-    name = _ANNOTATIONS[parcellation or "dk"][0]
-    raise MissingInputError(f"{folder} has no label/lh.{name}.annot. Finish the reconstruction, or copy the file.")
-
-
-def has_files(folder: Path) -> bool:
-    """Whether the reconstruction has all of its `source_files`, if only as links."""
-    try:
-        _, files = source_files(folder, None)
-    except MissingInputError:
-        return False
-    return all(path.exists() or path.is_symlink() for path in files)
 
 
 def regional_statistics(values: Array, region: Array, n_regions: int) -> Array:
@@ -93,31 +56,38 @@ def _read(reader: Callable[[Path], Any], path: Path) -> Any:
         raise DataError(f"{path} is truncated or damaged ({error}). Copy it again, or rerun FreeSurfer.") from None
 
 
-def measure(parcellation: str, files: list[Path]) -> Array:
-    """Compute a reconstruction's morphometry table from its `source_files`.
+def measure(parcellation: str, files: list[Path]) -> tuple[tuple[Region, ...], Array]:
+    """A reconstruction's regions, and their (regions, measures, `STATISTICS`) in `anatomy.UNITS`.
 
-    The rows are those of `anatomy.region_measures`, in `anatomy.UNITS`, and the columns are `STATISTICS`.
+    `files` are the `vertex_files` of its `Sources`.
     """
-    regions = REGIONS[parcellation]
+    regions: list[Region] = []
     tables = []
-    for annotation, *surfaces in (files[:5], files[5:]):
-        vertex_regions = _read_vertex_regions(annotation, regions)
+    for hemisphere, (annotation, *surfaces) in zip(HEMISPHERES, (files[:5], files[5:]), strict=True):
+        names, vertex_regions = _read_vertex_regions(annotation, parcellation)
         values = _read_vertex_values(surfaces, annotation, len(vertex_regions))
-        tables.append(regional_statistics(values, vertex_regions, len(regions)))
-    return np.concatenate(tables).reshape(-1, len(STATISTICS))
+        tables.append(regional_statistics(values, vertex_regions, len(names)))
+        regions += [(hemisphere, name) for name in names]
+    return tuple(regions), np.concatenate(tables)
 
 
-def _read_vertex_regions(annotation: Path, regions: Sequence[str]) -> Array:
-    """Each vertex's index in `regions`, or `len(regions)` if it lies in none of them."""
+def _read_vertex_regions(annotation: Path, parcellation: str) -> tuple[Sequence[str], Array]:
+    """One hemisphere's regions, and each vertex's index in them, which is their number if it lies in none."""
     from nibabel.freesurfer import read_annot
 
     labels, _, raw_names = _read(read_annot, annotation)
-    names = [name.decode(errors="replace") for name in raw_names]
-    if not set(regions) & set(names) or not len(labels):
-        raise DataError(f"{annotation} names no Desikan-Killiany region. Supply FreeSurfer's own annotation.")
     # The last entry serves label -1, the medial wall.
-    region_of_label = [regions.index(name) if name in regions else len(regions) for name in [*names, ""]]
-    return np.array(region_of_label, np.uint8).take(labels, mode="wrap")
+    names = [*(region_named(name.decode(errors="replace")) for name in raw_names), None]
+    regions = REGIONS.get(parcellation)
+    if regions is None:
+        # Some annotations list the other hemisphere's regions too.
+        in_use = (names[label] for label in np.unique(labels % len(names)))
+        regions = tuple(dict.fromkeys(filter(None, in_use)))
+    if not set(regions) & set(names) or not len(labels):
+        raise DataError(f"{annotation} names no {title_of(parcellation)} region. Supply the annotation of that name.")
+    region_of_label = [regions.index(name) if name in regions else len(regions) for name in names]
+    # The smallest type sorts fastest.
+    return regions, np.array(region_of_label, np.min_scalar_type(len(regions))).take(labels, mode="wrap")
 
 
 def _read_vertex_values(surfaces: Sequence[Path], annotation: Path, n_vertices: int) -> Array:
@@ -136,22 +106,3 @@ def _read_vertex_values(surfaces: Sequence[Path], annotation: Path, n_vertices: 
         if not np.isfinite(row).all():
             raise DataError(f"{path} holds values that are not numbers. Copy it again, or rerun FreeSurfer.")
     return values
-
-
-def description_files(folder: Path) -> tuple[Path, Path]:
-    """The two files that `describe` reads. A reconstruction need not have either."""
-    return folder / "stats" / "aseg.stats", folder / "scripts" / "build-stamp.txt"
-
-
-def describe(folder: Path) -> dict[str, Any]:
-    """The sidecar's FreeSurfer version, Euler numbers and subcortical volumes (mm^3), as far as the folder has them."""
-    stats, stamp = (read_text(path, 2**24) if path.exists() else "" for path in description_files(folder))
-    version = re.search(r"-v?(\d+\.\d+\.\d+)", stamp) or re.search(r"cvs_version (\d+\.\d+\.\d+)", stats)
-    holes = dict(re.findall(r"# Measure ([lr]h)SurfaceHoles,.*, (\d+), unitless", stats))
-    rows = re.findall(r"^ *\d+ +\d+ +\d+ +(\d+\.?\d*) +(\S+) ", stats, flags=re.MULTILINE)
-    volumes = {name.removesuffix("-Proper"): float(volume) for volume, name in rows}
-    return {
-        "FreeSurferVersion": version[1] if version else None,
-        "EulerNumber": {hemisphere: 2 - 2 * int(count) for hemisphere, count in holes.items()},
-        "SubcorticalVolumes": {name: volumes[name] for name in SUBCORTICAL if name in volumes},
-    }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from bids_asd.dataset.identifiers import natural_order, respell
 from bids_asd.dataset.layout import Dataset
 from bids_asd.runtime.errors import DataError, MissingInputError, listing
-from bids_asd.smri.freesurfer import morphometry
+from bids_asd.smri.freesurfer import sources
 from bids_asd.smri.freesurfer.images import Images
 from bids_asd.smri.freesurfer.names import Scan, ScanName, parse_name
 from bids_asd.smri.settings import SmriSettings
@@ -69,14 +69,14 @@ def why_unfinished(folder: Path) -> str | None:
             return "failed"
         is_partial = not re.search(rb"\s-(all|autorecon-all|autorecon3)\b", done)
         # Others run single steps on a finished reconstruction too, so only its files can tell.
-        if is_partial and (record_of(folder).exists() or not morphometry.has_files(folder)):
+        if is_partial and (record_of(folder).exists() or not sources.has_files(folder)):
             return "was not run to the end"
     elif (scripts / "recon-all.log").exists() or record_of(folder).exists():
         return "was not run to the end"
     if (scripts / "recon-surf.log").exists() and not (scripts / "recon-surf.done").exists():
         return "was not run to the end by FastSurfer"
-    if not any(folder.glob("surf/?h.*")) or not any(folder.glob("label/*.annot")):
-        return "has no labelled surfaces"
+    if not sources.has_surfaces(folder) and not sources.has_statistics(folder):
+        return "has no labelled surfaces, and no regional statistics"
     return None
 
 
@@ -101,7 +101,8 @@ def _folders_in(place: Path, known: set[str]) -> Iterator[Folder]:
         names = sorted(entry.name for entry in entries if entry.is_dir() and not _NOT_PEOPLE.fullmatch(entry.name))
     templates = {name.partition(".long.")[2] for name in names}
     for name in names:
-        if name not in templates and (name.startswith("sub-") or (place / name / "surf").is_dir()):
+        is_reconstruction = name.startswith("sub-") or any((place / name / part).is_dir() for part in ("surf", "stats"))
+        if is_reconstruction and name not in templates:
             yield Folder(place / name, parse_name(name, known))
 
 
@@ -154,6 +155,7 @@ class Reconstructions:
         self.places = list(dict.fromkeys(place for place in places if place))
         self.images = Images(dataset.root)
         self._dataset = dataset
+        self._needs_surfaces = settings.features == "bounds"
         self._folders: dict[str, list[Folder]] = defaultdict(list)
         known = set(map(str.casefold, dataset.subjects))
         for place in filter(Path.is_dir, self.places):
@@ -185,9 +187,11 @@ class Reconstructions:
     def finished(self, folders: Sequence[Folder], images: Sequence[Path] | None = None) -> Path:
         """The first of one scan's folders that is finished, and was made from the images that the dataset has.
 
-        If there is none, a `MissingInputError` says why. `images` is as in `has_other_inputs`.
+        One with surfaces is preferred to one with only statistics. If there is none, a `MissingInputError` says why.
+        `images` is as in `has_other_inputs`.
         """
         reasons = []
+        only_statistics = []
         for folder in folders:
             rivals = [other for other in folders if other.path.parent == folder.path.parent]
             if folder.name.has_suffix and not rivals[0].name.has_suffix:
@@ -202,6 +206,11 @@ class Reconstructions:
             if reason is None and has_other_inputs(folder.path, self._dataset.root, images):
                 reason = "was made from other T1w images than the dataset now has"
             if reason is None:
-                return folder.path
+                if sources.has_surfaces(folder.path):
+                    return folder.path
+                only_statistics.append(folder.path)
+                reason = "has only regional statistics, and the paper's features need its surfaces"
             reasons.append(f"The reconstruction {folder.path} {reason}.")
+        if only_statistics and not self._needs_surfaces:
+            return only_statistics[0]
         raise MissingInputError(" ".join(reasons or ["There is no reconstruction."]) + " Run the participant level.")

@@ -88,6 +88,11 @@ class CovariateDesign:
         numbers = [name for name, (low, high) in self.ranges.items() if low < high]
         return numbers + [name for name, levels in self.levels.items() if len(levels) > 1]
 
+    @property
+    def age_column(self) -> int:
+        """Which column of the design matrix is the first power of age."""
+        return list(self.ranges).index("age")
+
     def __call__(self, people: Observations) -> Array:
         """The design matrix, (people, columns) from 0 to 1. A number beyond the training range counts as its end."""
         columns = [np.empty((len(people.site), 0))]
@@ -138,7 +143,7 @@ class Adjustment:
         harmonisation = None
         if harmonise:
             covariates = design(people)
-            harmonisation = Harmonisation.fit(adjusted, people.site, covariates)
+            harmonisation = Harmonisation.fit(adjusted, people.site, covariates, is_reference)
             adjusted = harmonisation.transform(adjusted, people.site, covariates)
         reference_mean = adjusted[is_reference].mean(axis=0)
         span = np.ptp(adjusted, axis=0)

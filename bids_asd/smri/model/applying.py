@@ -26,15 +26,16 @@ EXPLAINED_AT_ONCE = 500
 _ALIGNED = "aligned on the site's controls"
 _KNOWN = "known site"
 _UNREFERENCED = "uncalibrated: the model never saw this site, and there is no --site-reference"
+_NO_CONTROLS = "uncalibrated: this site had no controls in training"
 _TOO_FEW = (
     f"uncalibrated: the model never saw this site, and --site-reference has under {MIN_REFERENCE} of its controls"
 )
 
 
-def align_sites(
+def reference_controls(
     model: SmriModel, matrix: FeatureMatrix, reference: pd.DataFrame, source: object
-) -> dict[str, SiteEffect]:
-    """The effect of each site of the `reference` controls, who are rows of the roster listed in the file `source`.
+) -> dict[str, Observations]:
+    """The `reference` controls of each site, who are rows of the roster listed in the file `source`.
 
     A site with too few of them is passed over, with a warning.
     """
@@ -43,16 +44,34 @@ def align_sites(
     if "is_case" in reference and (cases := list(reference.index[reference["is_case"] == 1])):
         raise DataError(f"{source} must name only controls, and {listing(cases)} are cases. Remove them.")
     controls = model.observe(matrix, reference)
-    aligned = {}
+    by_site = {}
     for site in np.unique(controls.site).tolist() or [""]:
         rows = np.flatnonzero(controls.site == site)
         if len(rows) < MIN_REFERENCE:
             named = f"{counted(len(rows), 'usable control')} at {site or 'the new site'}"
             log.warning("%s names %s, so it is not aligned. That needs %d.", source, named, MIN_REFERENCE)
-            continue
-        tamed, is_usual = tame(controls[rows])
+        else:
+            by_site[site] = controls[rows]
+    return by_site
+
+
+def align_sites(model: SmriModel, reference: Mapping[str, Observations]) -> dict[str, SiteEffect]:
+    """The effect of each site that has `reference_controls`."""
+    aligned = {}
+    for site, controls in reference.items():
+        tamed, is_usual = tame(controls)
         aligned[site] = model.models[GLOBAL].adjustment.align(tamed[is_usual])
     return aligned
+
+
+def z_scores(model: SmriModel, people: Observations, reference: Mapping[str, Observations]) -> Array:
+    """The (people, features) deviations from the training controls, or from a site's `reference_controls`."""
+    norms = model.norms
+    if norms is None:
+        return np.full(people.values.shape, np.nan)
+    for site, controls in reference.items():
+        norms = norms.with_site(site, controls)
+    return norms.z_scores(people)
 
 
 def score_people(
@@ -64,7 +83,7 @@ def score_people(
     """
     uncalibrated = _TOO_FEW if has_reference else _UNREFERENCED
     n_people = len(people.site)
-    scorer = np.full(n_people, GLOBAL) if GLOBAL in model.models else people.site
+    scorer = _scorers(model, people)
     scores = np.empty(n_people)
     rules = np.empty(n_people, dtype=object)
     outside = np.empty(n_people, dtype=object)
@@ -74,18 +93,18 @@ def score_people(
         scored = people[rows]
         scores[rows] = brain_model.probability(brain_model.inputs(scored, aligned))
         outside[rows] = _outside_range(brain_model, scored, aligned)
-        rule_at = dict.fromkeys(brain_model.adjustment.known_sites, _KNOWN) | dict.fromkeys(aligned, _ALIGNED)
+        rule_at = dict.fromkeys(brain_model.adjustment.known_sites, _KNOWN)
+        rule_at |= dict.fromkeys(model.sites_without_controls, _NO_CONTROLS) | dict.fromkeys(aligned, _ALIGNED)
         rules[rows] = [rule_at.get(site, uncalibrated) for site in scored.site]
-    predicted = np.where(rules == uncalibrated, np.nan, target.decide(scores))
+    predicted = np.where(np.isin(rules, [_KNOWN, _ALIGNED]), target.decide(scores), np.nan)
     return {"score": scores, "predicted": predicted, "rule": rules, "outside_training_range": outside}
 
 
 def explain_people(
     model: SmriModel, people: Observations, aligned: Mapping[str, SiteEffect], seed: int, workers: Workers
 ) -> Explanations:
-    """Each person's LIME weights, under their site's own model where there is one and the site was not aligned."""
-    local = set(model.models) - set(aligned)
-    explainer = np.array([site if site in local else GLOBAL for site in people.site], object)
+    """Each person's LIME weights, under the model that scores them."""
+    explainer = _scorers(model, people)
     tasks = {}
     rows_of = {}
     for scope, brain_model in model.models.items():
@@ -98,6 +117,11 @@ def explain_people(
     for key, part in workers.run("", tasks).items():
         weights[rows_of[key]] = part
     return Explanations(weights, explainer)
+
+
+def _scorers(model: SmriModel, people: Observations) -> Array:
+    """The scope of the model that scores each person."""
+    return np.full(len(people.site), GLOBAL) if GLOBAL in model.models else people.site
 
 
 def _outside_range(model: BrainModel, people: Observations, aligned: Mapping[str, SiteEffect]) -> list[str]:

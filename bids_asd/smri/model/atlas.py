@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bids_asd.evaluation.effects import EFFECT_COLUMNS, FALSE_DISCOVERY_RATE
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.freesurfer.anatomy import RDOC_CIRCUITS, Feature
 from bids_asd.smri.model.evaluation import GLOBAL, ScopeResult
@@ -44,6 +45,8 @@ _MARKERS = {
     "n_sites": f"Local atlases that have the feature, {MIN_SITES} or more; the global atlas has it too",
     "sites": "Those sites",
     "frequency": "Share of the global model's outer folds that kept it",
+    "effect": EFFECT_COLUMNS["effect"],
+    "q": f"The false discovery rate of that difference, at most {FALSE_DISCOVERY_RATE}",
     "rdoc_circuits": "The region's RDoC circuits in Table 6 of Ali et al. 2022",
     "ados_domains": "The ADOS domains of those circuits",
 }
@@ -54,12 +57,14 @@ class Atlases:
     """The tables that say which features RFECV kept.
 
     `atlas` has every feature for each scope and selector. `overlap` compares each site's atlas with the global one.
-    `markers` has the features that are in the global atlas and in `MIN_SITES` or more local ones.
+    `markers` has the features that are in the global atlas and in `MIN_SITES` or more local ones, and in which the
+    groups differ by a corrected test. `n_by_rule` features meet the paper's rule, which asks for no test.
     """
 
     atlas: pd.DataFrame
     overlap: pd.DataFrame
     markers: pd.DataFrame
+    n_by_rule: int
 
     def write(self, folder: Path) -> None:
         """Write atlas.tsv, atlas_overlap.tsv and markers.tsv into a group folder."""
@@ -71,18 +76,22 @@ class Atlases:
             write_table(folder / f"{name}.tsv", dict(table.items()), columns)
 
 
-def build_atlases(results: Mapping[str, ScopeResult], features: Sequence[Feature]) -> Atlases:
-    """Tabulate the selections of each scope's `results`. Without a global model there is no overlap and no marker."""
+def build_atlases(results: Mapping[str, ScopeResult], features: Sequence[Feature], effects: pd.DataFrame) -> Atlases:
+    """Tabulate the selections of each scope's `results`. Without a global model there is no overlap and no marker.
+
+    `effects` is effects.tsv, indexed by feature.
+    """
     overlap_rows: list[_Row] = []
     marker_rows: list[_Row] = []
     if GLOBAL in results:
         for selector in results[GLOBAL].final.selections:
             overlap_rows += _overlap_rows(results, selector)
-            marker_rows += _marker_rows(results, selector, features)
+            marker_rows += _marker_rows(results, selector, features, effects)
     overlap = pd.DataFrame(overlap_rows, columns=list(_OVERLAP))
-    markers = pd.DataFrame(marker_rows, columns=list(_MARKERS))
+    by_rule = pd.DataFrame(marker_rows, columns=list(_MARKERS))
+    markers = by_rule[by_rule["q"] <= FALSE_DISCOVERY_RATE]
     markers = markers.sort_values(["selector", "n_sites", "frequency"], ascending=[True, False, False])
-    return Atlases(_atlas_table(results, features), overlap, markers)
+    return Atlases(_atlas_table(results, features), overlap, markers, len(by_rule.drop_duplicates(list(_FEATURE))))
 
 
 def _atlas_table(results: Mapping[str, ScopeResult], features: Sequence[Feature]) -> pd.DataFrame:
@@ -114,7 +123,10 @@ def _overlap_rows(results: Mapping[str, ScopeResult], selector: str) -> Iterator
         yield site, selector, n_local, selection.n_selected, n_shared, n_shared_by_chance
 
 
-def _marker_rows(results: Mapping[str, ScopeResult], selector: str, features: Sequence[Feature]) -> Iterator[_Row]:
+def _marker_rows(
+    results: Mapping[str, ScopeResult], selector: str, features: Sequence[Feature], effects: pd.DataFrame
+) -> Iterator[_Row]:
+    """The features that meet the paper's rule."""
     selection = results[GLOBAL].final.selections[selector]
     frequency = results[GLOBAL].frequency(selector)
     local = _local_atlases(results, selector)
@@ -123,7 +135,8 @@ def _marker_rows(results: Mapping[str, ScopeResult], selector: str, features: Se
         if len(sites) >= MIN_SITES:
             feature = features[index]
             circuits, domains = _circuits_and_domains(feature.region)
-            yield selector, *feature, len(sites), "; ".join(sites), frequency[index], circuits, domains
+            effect, q = effects.loc[feature.name][["effect", "q"]]
+            yield selector, *feature, len(sites), "; ".join(sites), frequency[index], effect, q, circuits, domains
 
 
 def _circuits_and_domains(region: str) -> tuple[str, str]:

@@ -27,13 +27,13 @@ class FoldResult:
     """What one outer fold gave.
 
     `scores` has each candidate's probabilities, as (test people,). `explanations` has the LIME weights, as (people,
-    features), of those test people who were to be explained.
+    features), if they were asked for.
     """
 
     chosen: Pairing
     scores: dict[Pairing, Array]
     selections: dict[str, Selection]
-    explanations: Array
+    explanations: Array | None
 
     @property
     def score(self) -> Array:
@@ -75,18 +75,20 @@ def scopes_of(cohort: Cohort, scope: str) -> dict[str, Array]:
 
 
 def fit_fold(
-    people: Observations, cohort: Cohort, search: Search, split: tuple[Array, Array], explained: Array | None = None
+    people: Observations,
+    cohort: Cohort,
+    search: Search,
+    split: tuple[Array, Array],
+    all_candidates: bool = False,
+    explained: bool = False,
 ) -> FoldResult:
-    """Train on the first rows of `split`, and score the second.
-
-    `explained` masks the people who need LIME weights. Without it, only the chosen model is fitted.
-    """
+    """Train on the first rows of `split`, and score the second with the chosen model or `all_candidates`."""
     train, test = split
-    found = train_model(people[train], cohort[train], search, all_candidates=explained is not None)
-    tested = people[test]
-    scores = {pairing: model.probability(model.inputs(tested)) for pairing, model in found.candidates.items()}
-    wanted = np.zeros(len(test), dtype=bool) if explained is None else explained[test]
-    explanations = explain(found.model, found.model.inputs(tested)[wanted], search.seed)
+    found = train_model(people[train], cohort[train], search, all_candidates)
+    # The candidates differ only in their columns and classifiers.
+    standard = found.model.standard_scores(people[test])
+    scores = {pairing: model.probability(standard[:, model.columns]) for pairing, model in found.candidates.items()}
+    explanations = explain(found.model, standard[:, found.model.columns], search.seed) if explained else None
     return FoldResult(found.chosen, scores, found.selections, explanations)
 
 
@@ -95,13 +97,11 @@ def evaluate(
 ) -> tuple[dict[str, ScopeResult], Explanations]:
     """Cross-validate and fit the model of each scope that --scope asks for, and explain everybody's score.
 
-    `folds` has, for each repetition, everybody's outer fold. A person is explained in the first repetition, by their
-    site's model if it has one.
+    `folds` has, for each repetition, everybody's outer fold. A person's explanation is, like their headline score, the
+    mean of those from the models that held them out.
     """
     scopes = scopes_of(cohort, scope)
-    explainer = np.full(len(cohort), GLOBAL, dtype=object)
-    for name, rows in scopes.items():
-        explainer[rows] = name
+    headline = [GLOBAL] if GLOBAL in scopes else list(scopes)
     scope_folds = {name: [repetition[rows] for repetition in folds] for name, rows in scopes.items()}
 
     tasks: dict[tuple[str, int], Callable[[], Any]] = {}
@@ -109,10 +109,8 @@ def evaluate(
     for name, rows in sorted(scopes.items(), key=lambda item: -len(item[1])):
         arguments = people[rows], cohort[rows], search
         tasks[name, _FINAL] = partial(train_model, *arguments)
-        n_in_first_repetition = len(np.unique(scope_folds[name][0]))
         for index, split in enumerate(all_splits(scope_folds[name])):
-            explained = (explainer[rows] == name) & (index < n_in_first_repetition)
-            tasks[name, index] = partial(fit_fold, *arguments, split, explained)
+            tasks[name, index] = partial(fit_fold, *arguments, split, all_candidates=True, explained=name in headline)
     done = workers.run("Nested cross-validation", tasks)
 
     results = {}
@@ -125,10 +123,15 @@ def evaluate(
             key: out_of_fold_mean(own_folds, [fold.scores[key] for fold in fitted]) for key in fitted[0].scores
         }
         results[name] = ScopeResult(rows, score, candidates, fitted, done[name, _FINAL])
-        for (_, test), fold in zip(all_splits(own_folds[:1]), fitted, strict=False):
-            tested = rows[test]
-            weights[tested[explainer[tested] == name]] = fold.explanations
-    return results, Explanations(weights, explainer)
+        if name in headline:
+            weights[rows] = _mean_weights(own_folds, [fold.explanations for fold in fitted])
+    return results, Explanations(weights, np.full(len(cohort), GLOBAL) if GLOBAL in scopes else cohort.site)
+
+
+def _mean_weights(folds: list[Array], weights: list[Any]) -> Array:
+    """Each person's mean LIME weights. A feature is NaN only if none of the models that scored them used it."""
+    is_used = out_of_fold_mean(folds, [~np.isnan(own) for own in weights]) > 0
+    return np.where(is_used, out_of_fold_mean(folds, [np.nan_to_num(own) for own in weights]), np.nan)
 
 
 def headline_scores(results: Mapping[str, ScopeResult], n_people: int) -> Array:
@@ -172,3 +175,9 @@ def leave_one_site_out(people: Observations, cohort: Cohort, search: Search, wor
         _, test = held_out[key]
         scores[test] = fold.score
     return scores
+
+
+def sites_without_controls(cohort: Cohort) -> list[str]:
+    """The sites at which the scanner cannot be told from the diagnosis, so that nobody there gets a label."""
+    is_control = cohort.target.is_reference(cohort.truth)
+    return [site for site, rows in cohort.by_site().items() if not is_control[rows].any()]

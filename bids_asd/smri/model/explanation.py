@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bids_asd.learning.predictors import Linear
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.freesurfer.anatomy import Feature
 from bids_asd.smri.model.search import BrainModel
@@ -16,7 +17,8 @@ KERNEL_WIDTH = 0.75
 LIME_COLUMNS = {
     "hemisphere": "lh or rh; n/a for a midline structure",
     "region": "Region or structure",
-    "weight": "Its pull on this person's probability, positive towards case; n/a if the model does not use it",
+    "weight": "Its pull on this person's probability, positive towards case; n/a if the model does not use it. "
+    "The weights sum to the score less a half",
 }
 
 
@@ -28,8 +30,8 @@ class Explanations:
     scope: Array
 
 
-def lime_slopes(probability: Callable[[Array], Array], inputs: Array, seed: int) -> Array:
-    """How the model's `probability` changes with each feature around each person: the slopes of a local ridge fit.
+def lime_slopes(output: Callable[[Array], Array], inputs: Array, seed: int) -> Array:
+    """How a model's `output` changes with each feature around each person: the slopes of a local ridge fit.
 
     `inputs` are standard scores of shape (people, features), and the slopes have that shape too. Everybody gets the
     same Gaussian offsets, in opposite pairs, so the regression is solved once.
@@ -41,18 +43,29 @@ def lime_slopes(probability: Callable[[Array], Array], inputs: Array, seed: int)
     closeness = np.exp(-(offsets**2).sum(axis=1) / (2 * KERNEL_WIDTH**2 * n_features))
     weighted = offsets.T * closeness
     projection = np.linalg.solve(weighted @ offsets + np.eye(n_features), weighted)
-    probabilities = np.reshape([probability(offsets + row) for row in inputs], (n_people, len(offsets)))
-    return probabilities @ projection.T
+    outputs = np.reshape([output(offsets + row) for row in inputs], (n_people, len(offsets)))
+    return outputs @ projection.T
 
 
 def explain(model: BrainModel, inputs: Array, seed: int) -> Array:
-    """Each feature's pull on each person's probability: its LIME slope times their standard score.
+    """Each feature's pull on each person's probability. A person's pulls sum to their probability less a half.
 
     `inputs` are from `model.inputs`. The result is (people, all features), with NaN for a feature not in the model.
     """
     weights = np.full((len(inputs), len(model.standardiser.mean)), np.nan)
-    if len(inputs):
-        weights[:, model.columns] = lime_slopes(model.probability, inputs, seed) * inputs
+    if not len(inputs):
+        return weights
+    # Log odds, because a probability is flat around the very people of whom the model is surest.
+    log_odds = model.log_odds(inputs)
+    # A linear model has the same slopes around everybody.
+    slopes = lime_slopes(model.log_odds, inputs[:1] if isinstance(model.predictor, Linear) else inputs, seed)
+    pulls = slopes * inputs
+    # The average brain is not quite on the boundary, and a model may be curved. What that leaves goes by importance.
+    importance = slopes**2 + 1e-300
+    pulls += (log_odds - pulls.sum(axis=1))[:, None] * importance / importance.sum(axis=1, keepdims=True)
+    size = np.maximum(np.abs(log_odds), 1e-9)
+    probability_per_log_odds = np.tanh(size / 2) / (2 * size)
+    weights[:, model.columns] = pulls * probability_per_log_odds[:, None]
     return weights
 
 

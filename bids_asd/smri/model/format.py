@@ -5,6 +5,7 @@ from bids_asd.smri.freesurfer.anatomy import Feature
 from bids_asd.smri.model.adjustment import Adjustment, CovariateDesign
 from bids_asd.smri.model.growth import GrowthCurve
 from bids_asd.smri.model.harmonisation import Harmonisation
+from bids_asd.smri.model.norms import Norms, SiteNorm
 from bids_asd.smri.model.search import BrainModel, Standardiser
 from bids_asd.smri.model.trained import SmriModel
 from bids_asd.storage.model_format import Fields, ModelFormat, Record, Stored, upgraded
@@ -13,8 +14,20 @@ _SCOPE_FIELDS = (
     *("adjustment", "standardiser", "selector", "columns", "classifier"),
     *("grid_point", "predictor", "calibration", "n_training"),
 )
+# The fields that format 1 lacks, and what its models get for them.
+_SINCE_FORMAT_2: Fields = {"norms": None, "n_people": 0, "sites_without_controls": [], "site_marks": {}}
+_NORMS_FIELDS = ("unit", "powers", "design", "slopes", "uncertainty", "variance", "variance_slopes", "freedom", "sites")
 _RECORDS = (
-    Record("smri model", SmriModel, "features", "parcellation", "spread", covariates="columns", scopes="models"),
+    Record(
+        "smri model",
+        SmriModel,
+        "features",
+        "parcellation",
+        "spread",
+        *_SINCE_FORMAT_2,
+        covariates="columns",
+        scopes="models",
+    ),
     Record("feature", Feature, "hemisphere", "region", "measure", "bound"),
     Record("scope", BrainModel, *_SCOPE_FIELDS),
     Record(
@@ -24,6 +37,8 @@ _RECORDS = (
     Record("covariate design", CovariateDesign, "ranges", "levels", "age_degree"),
     Record("harmonisation", Harmonisation, "slopes", "mean", "scale", "sites"),
     Record("standardiser", Standardiser, "mean", "deviation"),
+    Record("norms", Norms, *_NORMS_FIELDS),
+    Record("site norm", SiteNorm, "n", "centre", "mean", "variance", "freedom"),
 )
 
 
@@ -35,7 +50,7 @@ def _model_from_format_1(earlier: Fields) -> Stored:
         "covariates": earlier["columns"],
         "scopes": earlier["models"],
     }
-    return Stored("smri model", fields)
+    return Stored("smri model", fields | _SINCE_FORMAT_2)
 
 
 def _adjustment_from_format_1(earlier: Fields) -> Stored:

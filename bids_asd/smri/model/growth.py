@@ -39,13 +39,18 @@ class GrowthCurve:
         return volume
 
 
+def age_degree(n_controls: int) -> int:
+    """The degree of the polynomial in age that so many controls can support."""
+    return min(3, 1 + n_controls // (2 * CONTROLS_PER_DEGREE))
+
+
 def fit_growth_curve(volume: Array, age: Array, sex: Array) -> GrowthCurve:
     """Fit a curve to people's cortical `volume`, `age` in years and `sex`, each (people,).
 
     Log volume is a polynomial in log(1 + age), with an offset for each sex. The degree grows with the number of people,
     up to a cubic. The curve is flat beyond their ages.
     """
-    degree = min(3, 1 + len(age) // (2 * CONTROLS_PER_DEGREE), len(np.unique(age)) - 1)
+    degree = min(age_degree(len(age)), len(np.unique(age)) - 1)
     sexes = np.unique(sex)
     centre = np.log1p(age).mean()
 

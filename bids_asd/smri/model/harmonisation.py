@@ -1,10 +1,11 @@
-"""ComBat (Johnson et al. 2007), fitted on training people and blind to diagnosis."""
+"""ComBat (Johnson et al. 2007), fitted on training people. Adjusting a person never uses their own diagnosis."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from bids_asd.learning.shrinkage import believable_shares
 from bids_asd.runtime.arrays import Array
 
 # The mean of fewer people is too noisy to use, and too close to one person's data to share.
@@ -43,6 +44,20 @@ def site_effect(standardised: Array) -> SiteEffect:
     return location, np.sqrt(shrunk_variance)
 
 
+def _group_difference(standardised: Array, group: Array) -> Array:
+    """The difference between the groups that new people would show, as (features,).
+
+    `standardised` (people, features) and `group` (people,) are both centred within sites. The difference as observed
+    would not do: a classifier learns its noise too, and would then lean towards each site's larger group.
+    """
+    information = group @ group
+    if information < 1e-9:
+        return np.zeros(standardised.shape[1])
+    observed = group @ standardised / information
+    unexplained = np.maximum((standardised**2).mean(axis=0) - observed**2 * information / len(group), 1e-12)
+    return observed * believable_shares(observed * np.sqrt(information / unexplained))
+
+
 @dataclass(frozen=True)
 class Harmonisation:
     """Removes each site's location and scale, and the linear effects of the covariates, leaving standard scores.
@@ -56,8 +71,12 @@ class Harmonisation:
     sites: dict[str, SiteEffect]
 
     @classmethod
-    def fit(cls, values: Array, site: Array, covariates: Array) -> "Harmonisation":
-        """Fit to `values` (people, features), with each person's `site` and `covariates` (people, columns)."""
+    def fit(cls, values: Array, site: Array, covariates: Array, is_control: Array) -> "Harmonisation":
+        """Fit to `values` (people, features), with each person's `site`, `covariates` (people, columns) and group.
+
+        A site's effect is that which it would show with as many cases as controls, so it holds none of their
+        difference.
+        """
         names, codes, counts = np.unique(site, return_inverse=True, return_counts=True)
         is_at_site = codes == np.arange(len(names))[:, None]
         site_averaging = is_at_site / counts[:, None]
@@ -75,6 +94,9 @@ class Harmonisation:
         # A constant feature becomes 0 for everybody.
         scale = np.where(deviation > 1e-9 * np.abs(mean) + 1e-300, deviation, np.inf)
         standardised = (residuals - mean) / scale
+        if len(names) > 1:
+            group = 0.5 - is_control
+            standardised -= np.outer(group, _group_difference(within_sites(standardised), within_sites(group)))
         no_effect = np.zeros(values.shape[1]), np.ones(values.shape[1])
         sites = {
             str(name): site_effect(standardised[codes == code]) if len(names) > 1 else no_effect

@@ -81,13 +81,21 @@ class BrainModel:
     calibration: Calibration
     n_training: int
 
+    def standard_scores(self, people: Observations, aligned: Mapping[str, SiteEffect] | None = None) -> Array:
+        """All of the adjusted (people, features). `aligned` has the effects of new sites."""
+        return self.standardiser(self.adjustment.transform(people, aligned))
+
     def inputs(self, people: Observations, aligned: Mapping[str, SiteEffect] | None = None) -> Array:
         """What the classifier sees, as standard scores of shape (people, columns)."""
-        return self.standardiser(self.adjustment.transform(people, aligned))[:, self.columns]
+        return self.standard_scores(people, aligned)[:, self.columns]
 
     def probability(self, inputs: Array) -> Array:
         """Each person's probability of being a case, from their `inputs`."""
         return self.calibration.probability(self.predictor(inputs)[:, None])
+
+    def log_odds(self, inputs: Array) -> Array:
+        """The logit of the `probability`."""
+        return self.calibration.log_odds(self.predictor(inputs)[:, None])
 
 
 @dataclass(frozen=True)

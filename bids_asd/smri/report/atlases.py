@@ -1,15 +1,19 @@
 """The group report's sections on the global and the local atlases."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from bids_asd.evaluation.effects import FALSE_DISCOVERY_RATE
 from bids_asd.report import charts
-from bids_asd.report.cortex import CortexMap
+from bids_asd.report.cortex import CortexMap, can_draw
+from bids_asd.report.effects import p_text
 from bids_asd.report.page import Gallery, Section, Table, interval, percent
 from bids_asd.report.results import GroupResults
 from bids_asd.runtime.wording import counted, joined
+from bids_asd.smri.freesurfer.anatomy import Feature
 from bids_asd.smri.model.atlas import MIN_SITES, Atlases
 from bids_asd.smri.model.evaluation import GLOBAL, MIN_PER_CLASS, ScopeResult
 from bids_asd.smri.model.search import NO_SELECTION, Selection
@@ -19,18 +23,21 @@ from bids_asd.smri.summary import SmriSummary
 Results = GroupResults[SmriSummary]
 
 
-def global_sections(results: Results, scope: ScopeResult, atlas: pd.DataFrame) -> list[Section]:
+def global_sections(results: Results, scope: ScopeResult, atlas: pd.DataFrame, parcellation: str) -> list[Section]:
     """The global atlas with its leading features, and the figures of each selector and classifier."""
     selections = scope.final.selections
-    text = (
-        "Each region is shaded by the share of outer folds in which RFECV kept its most often kept feature. "
+    blocks: list[Any] = [
         "RFECV keeps features even in noise, so an atlas is no evidence of a difference unless the model beats chance."
-    )
-    maps = [_atlas_map(results, atlas, 0, GLOBAL, selector) for selector in selections]
-    return [Section("Global atlas", [text, *maps, _leading_features(atlas)]), _pairings(results, selections)]
+    ]
+    if can_draw(parcellation):
+        blocks[0] += " Each region is shaded by the share of outer folds that kept its most often kept feature."
+        blocks += [_atlas_map(results, atlas, parcellation, 0, GLOBAL, selector) for selector in selections]
+    return [Section("Global atlas", [*blocks, _leading_features(atlas)]), _pairings(results, selections)]
 
 
-def local_sections(results: Results, scopes: Mapping[str, ScopeResult], atlases: Atlases) -> list[Section]:
+def local_sections(
+    results: Results, scopes: Mapping[str, ScopeResult], atlases: Atlases, parcellation: str
+) -> list[Section]:
     """Each site's own model and atlas, and the candidate markers, where local models were asked for."""
     sites = results.summary.sites
     small = ", ".join(site for site, part in sites.items() if not part.local)
@@ -45,20 +52,21 @@ def local_sections(results: Results, scopes: Mapping[str, ScopeResult], atlases:
         area = interval(one.auc, one.auc_ci)
         global_area = sites[site].auc if GLOBAL in scopes else None
         rows.append((site, one.n_case, one.n_control, area, percent(one.balanced_accuracy), global_area))
-        for selector in one.n_selected:
-            maps.append(_atlas_map(results, atlases.atlas, number, site, selector, f"; local AUC {one.auc:.2f}"))
+        if can_draw(parcellation):
+            draw = partial(_atlas_map, results, atlases.atlas, parcellation, number, site)
+            maps += [draw(selector, f"; local AUC {one.auc:.2f}") for selector in one.n_selected]
     models = Section("Local models", [Table(header, rows), note, Gallery(maps, 2)])
     return [models, _markers(atlases)] if GLOBAL in scopes else [models]
 
 
 def _atlas_map(
-    results: Results, atlas: pd.DataFrame, number: int, scope: str, selector: str, note: str = ""
+    results: Results, atlas: pd.DataFrame, parcellation: str, number: int, scope: str, selector: str, note: str = ""
 ) -> CortexMap:
     """Draw one scope's atlas for one selector, and save it as a figure with `number` in its name."""
     own = atlas[(atlas["scope"] == scope) & (atlas["selector"] == selector)]
     caption = f"{scope}, {selector}: {counted(own['selected'].sum(), 'feature')} kept{note}."
     shades = own.groupby(["hemisphere", "region"])["frequency"].max().mul(100).to_dict()
-    cortex = CortexMap(shades, 0, 100, caption, "% of folds")
+    cortex = CortexMap(parcellation, shades, 0, 100, caption, "% of folds")
     results.save_figure(f"atlas-{number}-{scope}-{selector}.svg", cortex.svg(standalone=True))
     return cortex
 
@@ -99,17 +107,22 @@ def _pairings(results: Results, selections: Mapping[str, Selection]) -> Section:
 
 def _markers(atlases: Atlases) -> Section:
     overlap = atlases.overlap
+    n_markers = len(atlases.markers.drop_duplicates(list(Feature._fields)))
     text = (
-        f"{len(atlases.markers)} features are in the global atlas and in {MIN_SITES} or more local ones; markers.tsv "
-        f"has them all. Local atlases share {overlap['n_shared'].sum()} features with the global one, where random "
-        f"sets would share {overlap['n_shared_by_chance'].sum():.0f}. The global atlas includes each site's people, "
-        "so some excess is expected even without a true effect."
+        f"The paper's rule, of being in the global atlas and in {MIN_SITES} or more local ones, is met by "
+        f"{counted(atlases.n_by_rule, 'feature')}. Chance alone often does that, so a marker must also differ between "
+        f"the groups at a false discovery rate of {FALSE_DISCOVERY_RATE:.0%}. That leaves {n_markers}, in markers.tsv. "
+        "Local atlases share "
+        f"{overlap['n_shared'].sum()} features with the global one, where random sets would share "
+        f"{overlap['n_shared_by_chance'].sum():.0f}. The global atlas includes each site's people, so some excess is "
+        "expected even without a true effect."
     )
-    leading = atlases.markers.groupby("selector").head(15)
+    marker_rows: Iterable[Any] = atlases.markers.groupby("selector").head(15).itertuples()
     rows = [
-        (*_feature_cells(row), row.n_sites, percent(row.frequency), row.rdoc_circuits) for row in leading.itertuples()
+        (*_feature_cells(row), row.effect, p_text(row.q), row.n_sites, percent(row.frequency), row.rdoc_circuits)
+        for row in marker_rows
     ]
-    markers = Table(["Selector", "Region", "Feature", "Sites", "Kept globally in", "RDoC circuits"], rows)
+    markers = Table(["Selector", "Region", "Feature", "d", "q", "Sites", "Kept globally in", "RDoC circuits"], rows)
     header = ["Site", "Selector", "Local", "Global", "Shared", "By chance"]
     shared = Table(header, overlap.to_numpy().tolist(), "Overlap by site")
     return Section("Candidate markers", [text, markers if rows else "", shared])

@@ -1,6 +1,6 @@
 """The smri parts of the group report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -19,25 +19,36 @@ from bids_asd.smri.settings import SmriSettings
 from bids_asd.smri.summary import Published, PublishedScore, SmriSummary
 
 
-def training_parts(
+def model_sections(
     results: GroupResults[SmriSummary],
     settings: SmriSettings,
     model: SmriModel,
     scopes: Mapping[str, ScopeResult],
     atlases: Atlases,
-    quality: pd.DataFrame,
-    has_sessions: bool,
-) -> OwnParts:
-    """What smri adds to the report of a training run."""
+) -> list[Section]:
+    """The sections on the paper's own procedure, and on the global and the local models."""
     summary = results.summary
     sections = []
     if summary.as_published:
         sections.append(_as_published(summary, summary.as_published))
     if GLOBAL in scopes:
-        sections += global_sections(results, scopes[GLOBAL], atlases.atlas)
+        sections += global_sections(results, scopes[GLOBAL], atlases.atlas, model.parcellation)
     if settings.scope != GLOBAL:
-        sections += local_sections(results, scopes, atlases)
-    sections.append(_quality(results, quality))
+        sections += local_sections(results, scopes, atlases, model.parcellation)
+    return sections
+
+
+def training_parts(
+    results: GroupResults[SmriSummary],
+    settings: SmriSettings,
+    model: SmriModel,
+    findings: Sequence[Section],
+    quality: pd.DataFrame,
+    has_sessions: bool,
+) -> OwnParts:
+    """What smri adds to the report of a training run, starting with the sections on its `findings`."""
+    summary = results.summary
+    sections = [*findings, _quality(results, quality)]
     if summary.ignored_columns:
         ignored = ", ".join(sorted(set(summary.ignored_columns)))
         sections.append(
@@ -46,18 +57,20 @@ def training_parts(
     unseen = summary.leave_one_site_out
     comparisons = [Estimate("On a site never seen", unseen.auc, unseen.auc_ci)] if unseen else []
     methods, references = training_methods(settings, model, summary, has_sessions)
-    return OwnParts(sections, methods, references, comparisons, definitions())
+    return OwnParts(sections, methods, references, comparisons, definitions(model.parcellation))
 
 
 def application_parts(
     results: GroupResults[SmriSummary],
     settings: SmriSettings,
     model: SmriModel,
+    findings: Sequence[Section],
     quality: pd.DataFrame,
     has_sessions: bool,
 ) -> OwnParts:
-    """What smri adds to the report of a run with --model."""
-    return OwnParts([_quality(results, quality)], *application_methods(settings, model, has_sessions))
+    """What smri adds to the report of a run with --model, starting with the sections on its `findings`."""
+    methods, references = application_methods(settings, model, results.summary, has_sessions)
+    return OwnParts([*findings, _quality(results, quality)], methods, references, (), definitions(model.parcellation))
 
 
 def _quality(results: GroupResults[SmriSummary], quality: pd.DataFrame) -> Section:

@@ -2,6 +2,8 @@
 
 from bids_asd import __version__
 from bids_asd.runtime.wording import joined
+from bids_asd.smri.freesurfer.parcellations import title_of
+from bids_asd.smri.model.deviations import FOLDS
 from bids_asd.smri.model.evaluation import GLOBAL
 from bids_asd.smri.model.search import NO_SELECTION
 from bids_asd.smri.model.trained import SmriModel
@@ -20,7 +22,9 @@ _LIME = (
     'Ribeiro, Singh and Guestrin (2016). "Why should I trust you?": explaining the predictions of any classifier. '
     "Proceedings of the 22nd ACM SIGKDD Conference, 1135-1144. doi:10.1145/2939672.2939778"
 )
-_PARCELLATIONS = {"dk": "Desikan-Killiany", "dkt": "Desikan-Killiany-Tourville"}
+_SHRINKAGE = (
+    "Stephens (2017). False discovery rates: a new deal. Biostatistics 18:275-294. doi:10.1093/biostatistics/kxw041"
+)
 
 
 def describe_features(model: SmriModel) -> str:
@@ -31,7 +35,7 @@ def describe_features(model: SmriModel) -> str:
     if cortical:
         kind = f"the median minus and plus the {model.spread} of vertex" if model.spread else "regional"
         measures = joined(dict.fromkeys(feature.measure for feature in cortical))
-        atlas = _PARCELLATIONS[model.parcellation]
+        atlas = title_of(model.parcellation)
         parts.append(f"{len(cortical)} cortical features ({kind} {measures}, in the {atlas} parcellation)")
     if n_subcortical:
         parts.append(f"{n_subcortical} subcortical volumes")
@@ -49,11 +53,20 @@ def describe_model(model: SmriModel) -> dict[str, str]:
     return card | {"Limits": "At a new site the score is uncalibrated, unless 20 or more of its controls align it."}
 
 
-def application_methods(settings: SmriSettings, model: SmriModel, has_sessions: bool) -> tuple[str, list[str]]:
+def application_methods(
+    settings: SmriSettings, model: SmriModel, summary: SmriSummary, has_sessions: bool
+) -> tuple[str, list[str]]:
     """The methods paragraph of a run with --model, and the works that it cites."""
     features = describe_features(model)
     applied = f"A model trained with bids-asd-smri, following Ali et al. (2022), was applied to {features}."
-    return " ".join([applied, *_sessions(settings, has_sessions)]), [_PAPER]
+    sentences = [applied, *_sessions(settings, has_sessions)]
+    if summary.checked_by_likeness:
+        sentences.append("Anyone whose pattern of features matched a training participant's was left out.")
+    if settings.site_reference:
+        sentences.append("Sites with 20 or more reference controls were aligned on them.")
+    if summary.extreme_deviations:
+        sentences += _deviations(model, "the training controls")
+    return " ".join(sentences), [_PAPER]
 
 
 def training_methods(
@@ -71,8 +84,12 @@ def training_methods(
     if regressed := _regressed_out(model):
         sentences.append(f"The effects of {joined(regressed)} were regressed out.")
     if GLOBAL in model.models and len(summary.sites) > 1:
-        sentences.append("Site effects were removed by ComBat (Johnson et al. 2007), without using the diagnosis.")
-        references.append(_COMBAT)
+        sentences.append(
+            "Site effects were removed by ComBat (Johnson et al. 2007). They were estimated without the training "
+            "groups' difference, which was shrunk by empirical Bayes (Stephens 2017). Adjusting a held-out person "
+            "never used their diagnosis."
+        )
+        references += [_COMBAT, _SHRINKAGE]
     selectors = " or ".join(SELECTORS[name] for name in settings.selectors)
     classifiers = joined((CLASSIFIERS[name] for name in settings.classifiers), "or")
     sentences.append(
@@ -81,7 +98,18 @@ def training_methods(
         "it beat all features by a standard error. Scores were calibrated on the inner folds, and explained by LIME "
         "(Ribeiro et al. 2016)."
     )
+    if summary.extreme_deviations:
+        sentences += _deviations(model, f"the controls outside each person's own fold, of up to {FOLDS}")
     return " ".join(sentences), [*references, _LIME]
+
+
+def _deviations(model: SmriModel, controls: str) -> list[str]:
+    """The sentence on the z-scores, which were fitted to these `controls`."""
+    if not model.norms:
+        return []
+    given = [name.lstrip("+") for name in model.norms.design.varying] + (["site"] if len(model.norms.sites) > 1 else [])
+    norm = f"a regression on {joined(given)}" if given else "the mean"
+    return [f"Deviations are z-scores about {norm}, fitted to {controls}."]
 
 
 def _sessions(settings: SmriSettings, has_sessions: bool) -> list[str]:

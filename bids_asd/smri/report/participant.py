@@ -1,6 +1,7 @@
 """One person's smri report."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_asd.report.cortex import CortexMap, definitions
+from bids_asd.report.cortex import CortexMap, can_draw, definitions
 from bids_asd.report.page import Page, Section, Table, describe_prediction
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.features.matrix import FeatureMatrix
 from bids_asd.smri.features.quality import scan_quality
-from bids_asd.smri.freesurfer.anatomy import MEASURES, UNITS, Feature
+from bids_asd.smri.freesurfer.anatomy import MEASURES, UNITS, Feature, Region
+from bids_asd.smri.model.deviations import EXTREME
 
-# A hemisphere and a region.
-Region = tuple[str, str]
+_Z_REACH = 4
+_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class PersonalResults:
+    """What an analysis found of one person: the `lime` weight of each region, and a `z` for each of the `features`."""
+
+    lime: Mapping[Region, float]
+    features: Sequence[Feature]
+    z: Array
 
 
 @dataclass(frozen=True)
@@ -31,31 +42,79 @@ class BrainPage:
     euler: float
     version: str | None
     is_outlier: bool
+    parcellation: str
     has_bounds: bool
     measures: dict[str, tuple[list[Region], Array]]
 
-    def write(
-        self, path: Path, prediction: dict[str, Any] | None = None, lime: Mapping[Region, float] | None = None
-    ) -> None:
-        """Write the report, with any `prediction` from a `PredictionWriter`, and its `lime` weights."""
-        sections = [self._maps(), self._quality()]
-        if prediction and lime:
-            sections.insert(0, _personal_map(prediction, lime))
+    def write(self, path: Path, prediction: dict[str, Any] | None = None, found: PersonalResults | None = None) -> None:
+        """Write the report, with any `prediction` from a `PredictionWriter`, and what else was `found`."""
+        sections = [self._measures(), self._quality()] if self.measures else [self._quality()]
+        if prediction and found:
+            sections = [self._personal_map(prediction, found.lime), self._deviations(found), *sections]
         headline, lead = describe_prediction(prediction) if prediction else ("", [])
         subtitle = f"bids-asd-smri participant report on {self.stem}"
-        Page(self.person, subtitle, headline, lead, sections, definitions()).write(path)
+        Page(self.person, subtitle, headline, lead, sections, definitions(self.parcellation)).write(path)
 
-    def _maps(self) -> Section:
-        maps = []
+    @property
+    def _is_drawn(self) -> bool:
+        return bool(self.measures) and can_draw(self.parcellation)
+
+    def _personal_map(self, prediction: dict[str, Any], lime: Mapping[Region, float]) -> Section:
+        groups = prediction["groups"]
+        used = [region for region, weight in lime.items() if not np.isnan(weight)]
+        strongest = sorted(used, key=lambda region: -abs(lime[region]))[:_MOST_LISTED]
+        blocks: list[Any] = [
+            f"LIME weights under {prediction['explained_by']}, which gave the score. They sum to the score less "
+            "a half. This describes the model, not a pathology."
+        ]
+        if self._is_drawn:
+            reach = abs(lime[strongest[0]]) or 1.0
+            caption = (
+                f"Orange pulls towards {groups['case']} and blue towards {groups['control']}; grey is not in the model."
+            )
+            blocks.append(CortexMap(self.parcellation, lime, -reach, reach, caption))
+        rows = [
+            (" ".join(region), f"{lime[region]:+.3f}", groups["case" if lime[region] > 0 else "control"])
+            for region in strongest
+        ]
+        return Section("Personal map", [*blocks, Table(["Strongest regions", "Weight", "Towards"], rows)])
+
+    def _deviations(self, found: PersonalResults) -> Section:
+        title = "Against the controls"
+        known = [(feature, z) for feature, z in zip(found.features, found.z.tolist(), strict=True) if not math.isnan(z)]
+        if not known:
+            return Section(title, ["There are no norms for this person's site, sex or age."])
+        known.sort(key=lambda pair: abs(pair[1]))
+        extreme = [(feature, z) for feature, z in reversed(known) if abs(z) > EXTREME]
+        blocks: list[Any] = [
+            f"z-scores against other controls of this age, sex and site. {len(extreme)} of {len(known)} lie beyond "
+            f"\N{PLUS-MINUS SIGN}{EXTREME}, as about {len(known) / 100:.0f} of anybody's would. They are no diagnosis."
+        ]
+        for measure in self.measures if self._is_drawn else ():
+            # Of a region's two bounds, the further comes last and so stands.
+            values = {feature[:2]: z for feature, z in known if feature.measure == measure and feature.is_cortical}
+            marked = [region for region, z in values.items() if abs(z) > EXTREME]
+            which = ", by the further of its two bounds" if self.has_bounds else ""
+            caption = f"{measure.capitalize()} of each region{which}. Extreme ones have a heavy outline."
+            blocks.append(CortexMap(self.parcellation, values, -_Z_REACH, _Z_REACH, caption, "z", marked))
+        rows = [(feature.name, f"{z:+.1f}") for feature, z in extreme[:_MOST_LISTED]]
+        return Section(title, [*blocks, Table(["Most extreme", "z"], rows) if rows else ""])
+
+    def _measures(self) -> Section:
+        blocks: list[Any] = ["Unadjusted, and drawn on a standard brain. Grey has no value." if self._is_drawn else ""]
         for measure, (regions, values) in self.measures.items():
             if np.isnan(values).all():
                 continue
-            regional = "Total" if measure in ("area", "volume") else "Mean"
-            statistic = "Median vertex" if self.has_bounds else regional
+            statistic = "Median vertex" if self.has_bounds else Feature("", "", measure).statistic
             caption = f"{statistic} {measure} of each region."
             by_region = dict(zip(regions, values.tolist(), strict=True))
-            maps.append(CortexMap(by_region, np.nanmin(values), np.nanmax(values), caption, UNITS[measure]))
-        return Section("Measures", ["Unadjusted, and drawn on a standard brain. Grey has no value.", *maps])
+            if self._is_drawn:
+                low, high = np.nanmin(values), np.nanmax(values)
+                blocks.append(CortexMap(self.parcellation, by_region, low, high, caption, UNITS[measure]))
+            else:
+                rows = [(" ".join(region), value) for region, value in by_region.items()]
+                blocks.append(Table(["Region", f"Unadjusted ({UNITS[measure]})"], rows, caption))
+        return Section("Measures", blocks)
 
     def _quality(self) -> Section:
         euler = "Not available" if np.isnan(self.euler) else f"{self.euler:.0f} (2 is flawless; lower is worse)"
@@ -75,7 +134,7 @@ def brain_pages(matrix: FeatureMatrix, people: pd.DataFrame | None = None) -> di
     for row, (person, details) in enumerate(matrix.details.to_dict("index").items()):
         measures = {measure: (regions, values[row]) for measure, (regions, values) in by_measure.items()}
         scan = details["stem"], details["euler"], details["version"]
-        pages[person] = BrainPage(person, *scan, person in outliers, bool(matrix.spread), measures)
+        pages[person] = BrainPage(person, *scan, person in outliers, matrix.parcellation, bool(matrix.spread), measures)
     return pages
 
 
@@ -85,21 +144,3 @@ def _by_region(matrix: FeatureMatrix, features: list[Feature]) -> tuple[list[Reg
     values = matrix.values[[feature.name for feature in features]].T.set_axis(regions)
     means = values.groupby(level=[0, 1]).mean()
     return list(means.index), means.to_numpy().T
-
-
-def _personal_map(prediction: dict[str, Any], lime: Mapping[Region, float]) -> Section:
-    groups = prediction["groups"]
-    used = [region for region, weight in lime.items() if not np.isnan(weight)]
-    strongest = sorted(used, key=lambda region: -abs(lime[region]))[:6]
-    reach = abs(lime[strongest[0]]) or 1.0
-    caption = (
-        f"LIME weights under {prediction['explained_by']}, which never saw this person. Orange pulls towards "
-        f"{groups['case']} and blue towards {groups['control']}; grey is not in the model."
-    )
-    rows = [
-        (" ".join(region), f"{lime[region]:+.3f}", groups["case" if lime[region] > 0 else "control"])
-        for region in strongest
-    ]
-    cortex = CortexMap(lime, -reach, reach, caption)
-    table = Table(["Strongest regions", "Weight", "Towards"], rows)
-    return Section("Personal map", ["This describes the model, not a pathology.", cortex, table])

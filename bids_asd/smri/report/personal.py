@@ -1,53 +1,51 @@
 """Each person's LIME map, prediction and report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from bids_asd.runtime.arrays import Array
+from bids_asd.dataset.roster import Roster
 from bids_asd.smri.features.matrix import FeatureMatrix
-from bids_asd.smri.freesurfer.anatomy import Feature
 from bids_asd.smri.model.evaluation import GLOBAL
 from bids_asd.smri.model.explanation import LIME_COLUMNS, Explanations, by_region
-from bids_asd.smri.report.participant import BrainPage, Region, brain_pages
+from bids_asd.smri.report.participant import BrainPage, PersonalResults, brain_pages
 from bids_asd.storage.derivatives import write_table
 from bids_asd.storage.predictions import PredictionWriter
-from bids_asd.workflow.study import Study
 
 
 def personal_files(
     writer: PredictionWriter,
-    study: Study[FeatureMatrix],
+    roster: Roster,
+    matrix: FeatureMatrix,
     predictions: pd.DataFrame,
     explanations: Explanations,
-    features: Sequence[Feature],
+    deviations: pd.DataFrame,
 ) -> dict[str, Callable[[], None]]:
-    """A task for each person who has a scan, which writes their files. The `explanations` are of these `features`."""
-    pages = brain_pages(study.data, study.people)
-    maps = by_region(explanations.weights, features)
+    """A task for each person who has a scan, which writes their files. The results are of the matrix's features."""
+    pages = brain_pages(matrix, roster.people)
+    maps = by_region(explanations.weights, matrix.features)
     regions = list(maps.index)
     rows = predictions.to_dict("index").items()
     tasks: dict[str, Callable[[], None]] = {}
-    for (person, row), scope, weights in zip(rows, explanations.scope, maps.to_numpy().T, strict=True):
+    results = zip(rows, explanations.scope, maps.to_numpy().T.tolist(), deviations.to_numpy(), strict=True)
+    for (person, row), scope, weights, z in results:
         row["explained_by"] = "the global model" if scope == GLOBAL else f"the local model of {scope}"
-        tasks[person] = partial(_write_explained, writer, pages[person], row, regions, weights)
-    for person, exclusion in study.roster.exclusions.items():
+        found = PersonalResults(dict(zip(regions, weights, strict=True)), matrix.features, z)
+        tasks[person] = partial(_write_explained, writer, pages[person], row, found)
+    for person, exclusion in roster.exclusions.items():
         if person in pages:
             tasks[person] = partial(_write_excluded, writer, pages[person], exclusion.reason)
     return tasks
 
 
-def _write_explained(
-    writer: PredictionWriter, page: BrainPage, row: Mapping[str, Any], regions: list[Region], weights: Array
-) -> None:
-    hemispheres, names = zip(*regions, strict=True)
-    columns = {"hemisphere": hemispheres, "region": names, "weight": weights}
+def _write_explained(writer: PredictionWriter, page: BrainPage, row: Mapping[str, Any], found: PersonalResults) -> None:
+    hemispheres, names = zip(*found.lime, strict=True)
+    columns = {"hemisphere": hemispheres, "region": names, "weight": list(found.lime.values())}
     path = writer.outputs.table(page.stem, "anat", "lime", "morph")
     write_table(path, columns, LIME_COLUMNS, {"ExplainedBy": row["explained_by"]})
-    prediction = writer.write(page.person, row)
-    page.write(writer.outputs.report(page.person), prediction, dict(zip(regions, weights, strict=True)))
+    page.write(writer.outputs.report(page.person), writer.write(page.person, row), found)
 
 
 def _write_excluded(writer: PredictionWriter, page: BrainPage, reason: str) -> None:

@@ -3,7 +3,7 @@ import pytest
 
 from bids_asd.runtime.errors import DataError
 from bids_asd.runtime.progress import log
-from bids_asd.smri.features.tables import read_feature_tables
+from bids_asd.smri.features.tables import Wanted, read_feature_tables
 from bids_asd.smri.freesurfer.anatomy import DK_REGIONS
 
 CLEAN = "lh.aparc.area\tlh_insula_area\tlh_cuneus_thickness\tADOS\nsub-01\t2506.5\t1.928\t12\nsub-02\t1962\t2.5\t3\n"
@@ -36,7 +36,7 @@ def read(folder, *contents, subcortical=False):
     paths = [folder / f"table{i}.tsv" for i in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_text(content)
-    return read_feature_tables(paths, ["1", "2"], None, subcortical)
+    return read_feature_tables(paths, ["1", "2"], None, Wanted(subcortical=subcortical))
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -68,7 +68,8 @@ def test_reads_aseg_volumes_only_when_asked(tmp_path):
     aseg = "Measure:volume,Left-Thalamus-Proper,eTIV,lhSurfaceHoles,rhSurfaceHoles\n1,7444,1.5e6,11,18\n"
     assert "lh_Thalamus_volume" not in read(tmp_path, CLEAN, aseg).values
     first = read(tmp_path, CLEAN, aseg, subcortical=True).values.iloc[0]
-    assert (first["lh_Thalamus_volume"], first["euler"], len(first)) == (7444, -27, 4)
+    assert (first["lh_Thalamus_volume"], first["euler"], first["intracranial_volume"]) == (7444, -27, 1.5e6)
+    assert len(first) == 5
 
 
 @pytest.mark.parametrize(

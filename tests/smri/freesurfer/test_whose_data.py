@@ -9,7 +9,7 @@ import pytest
 from bids_asd.dataset.identifiers import match
 from bids_asd.dataset.participants import read_people_list
 from bids_asd.demo.brains import write_reconstruction
-from bids_asd.smri.features.tables import read_feature_tables
+from bids_asd.smri.features.tables import Wanted, read_feature_tables
 from tests.support import call
 
 # The folders, the sessions in the dataset, and the folder that each output must come from.
@@ -109,7 +109,7 @@ def test_a_supplied_reconstruction_that_stopped_early_is_unfinished(tmp_path, ca
 def test_a_row_belongs_to_the_person_whose_name_it_starts_with(tmp_path, rows, expected):
     lines = "".join(f"{name},{number}\n" for number, name in enumerate(rows, 1))
     (tmp_path / "table.csv").write_text("SubjID,lh_insula_thickness\n" + lines)
-    values = read_feature_tables([tmp_path / "table.csv"], ["01", "02", "03"], None, False).values
+    values = read_feature_tables([tmp_path / "table.csv"], ["01", "02", "03"], None, Wanted()).values
     assert values["lh_insula_thickness"].to_dict() == expected
 
 

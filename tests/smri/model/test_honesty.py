@@ -29,7 +29,7 @@ def search(n_features, classifiers=("lr",), seed=0):
 
 
 def folds_of(cohort, n_folds, seed):
-    return outer_folds(cohort, SmriSettings(None, None, "group", folds=n_folds, seed=seed))
+    return outer_folds(cohort, SmriSettings(None, None, "group", folds=n_folds, repeats=1, seed=seed))
 
 
 def test_pure_noise_scores_at_chance_globally_and_per_site():

@@ -49,7 +49,7 @@ def test_harmonisation_agrees_with_neurocombat():
         + 0.1 * age[:, None]
     )
     theirs = neuroCombat(values.T, pd.DataFrame({"site": site, "age": age}), "site", continuous_cols=["age"])["data"].T
-    fitted = Harmonisation.fit(values, site.astype(str), age[:, None])
+    fitted = Harmonisation.fit(values, site.astype(str), age[:, None], is_control=np.ones(92, dtype=bool))
     ours = fitted.transform(values, site.astype(str), age[:, None])
     # neuroCombat puts the mean and the covariates' effects back.
     np.testing.assert_allclose(ours * fitted.scale + fitted.mean + age[:, None] @ fitted.slopes, theirs, atol=1e-3)

@@ -11,7 +11,7 @@ from tests.support import call, table_study, tsv
 
 def test_subcortical_volumes_are_not_described_as_cortical_ones():
     features = [*(Feature("lh", region, "thickness") for region in DK_REGIONS), *SUBCORTICAL.values()]
-    assert describe_features(SmriModel(features, "dk", "", [], {})) == (
+    assert describe_features(SmriModel(features, "dk", "", [], {}, None, 0, [], {})) == (
         "34 cortical features (regional thickness, in the Desikan-Killiany parcellation) and 37 subcortical volumes"
     )
 
