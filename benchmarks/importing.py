@@ -28,7 +28,7 @@ def large_export(bench):
 def round_trip(bench):
     """The predictions from each program's export of a study at 300 Hz, against those from its BIDS form."""
     original = bench.viewers(Film())
-    options = ("--skip-features", "face", "people")
+    options = ("--skip-features", "face", "people", "--repeats", 1)
     direct = bench.summary("eyetrack", original, "direct", *options)
     expected = predictions(bench.folder / "direct")
     yield "Export", f"AUC (BIDS form: {direct['auc']:.4f})", "Largest change of a score", "Labels changed"

@@ -45,7 +45,7 @@ from bids_asd.eyetrack.stimulus.weights import locate
 from bids_asd.runtime.parallel import Workers
 from bids_asd.smri import RFECV
 from bids_asd.smri.freesurfer import morphometry
-from bids_asd.smri.freesurfer.anatomy import bound_features
+from bids_asd.smri.freesurfer.anatomy import bound_features, regions_of
 from bids_asd.smri.freesurfer.sources import find_sources
 from bids_asd.smri.model.adjustment import Observations, growth_exponents
 from bids_asd.smri.model.classifiers import GRIDS
@@ -53,7 +53,7 @@ from bids_asd.smri.model.evaluation import evaluate
 from bids_asd.smri.model.search import Search
 from bids_asd.smri.settings import SmriSettings
 
-FEATURES = bound_features("dk")
+FEATURES = bound_features(regions_of("dk"))
 RANKERS = {
     "lg2": LogisticRegression(),
     "lg1": LogisticRegression(l1_ratio=1, solver="liblinear"),

@@ -36,7 +36,7 @@ def abide1(real_data, tmp_path_factory):
 def test_abide1_and_its_model_on_the_same_people_under_another_freesurfer(real_data, abide1, tmp_path):
     summary = summary_of(abide1)
     assert (summary["n"], len(exclusions_of(abide1)), summary["n_features"]) == (1027, 85, 241)
-    assert 0.64 < summary["auc"] < 0.7
+    assert 0.64 < summary["auc"] < 0.7 and summary["repeats"] == 5
     assert validate(abide1, abide1 / "work").status == "The dataset is valid BIDS."
     predictions = predictions_of(abide1)
     z = tsv(abide1 / "group/deviations.tsv", 0)[predictions["is_case"] == 0]
@@ -98,7 +98,7 @@ def test_office(real_data, tmp_path):
 def test_preschool(real_data, tmp_path):
     run("bids-asd-eyetrack", real_data / "preschool", tmp_path, "group", "--no-stimuli")
     summary = summary_of(tmp_path)
-    assert (summary["n"], summary["n_case"], summary["n_excluded"]) == (145, 111, 0)
+    assert (summary["n"], summary["n_case"], summary["n_excluded"]) == (145, 111, 0) and summary["repeats"] == 5
     # Only the autistic children have an age, which must not give the diagnosis away.
     assert 0.75 < summary["auc"] < 0.9 and summary["baselines"]["demographics"] == 0.5
 

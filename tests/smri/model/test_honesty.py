@@ -28,8 +28,8 @@ def search(n_features, classifiers=("lr",), seed=0):
     return Search(("lg2",), classifiers, np.arange(n_features) % 2 * 1.0, seed=seed)
 
 
-def folds_of(cohort, n_folds, seed):
-    return outer_folds(cohort, SmriSettings(None, None, "group", folds=n_folds, repeats=1, seed=seed))
+def folds_of(cohort, n_folds, seed, repeats=1):
+    return outer_folds(cohort, SmriSettings(None, None, "group", folds=n_folds, repeats=repeats, seed=seed))
 
 
 def test_pure_noise_scores_at_chance_globally_and_per_site():
@@ -91,15 +91,15 @@ def test_a_scanners_offset_does_not_move_its_peoples_predictions():
     assert np.mean((scores >= 0.5) == cohort.truth) > 0.85
 
 
-@pytest.mark.parametrize("n_features", [10, 40])
-def test_intervals_cover_chance_in_at_least_90_percent_of_200_null_cohorts_after_selection(n_features):
+@pytest.mark.parametrize(("n_features", "repeats"), [(10, 5), (40, 1)])
+def test_intervals_cover_chance_in_at_least_90_percent_of_200_null_cohorts_after_selection(n_features, repeats):
     """With few features, refitting adds most to the variance. With many, a selection that leaked would gain most."""
     covered = []
     for seed in range(200):
         rng, cohort = np.random.default_rng(seed), cohort_of(np.arange(60) % 2, np.arange(60) % 3 == 0)
         people = Observations(rng.normal(size=(60, n_features)), cohort.site, np.ones(60), {})
         with_selection = Search(("lg2",), ("lr",), np.zeros(n_features), seed=seed)
-        scores = cross_validated_scores(people, with_selection, "global", cohort, folds_of(cohort, 5, seed))
+        scores = cross_validated_scores(people, with_selection, "global", cohort, folds_of(cohort, 5, seed, repeats))
         low, high = auc_interval(cohort, scores)
         covered.append(low <= 0.5 <= high)
     assert np.mean(covered) >= 0.9
