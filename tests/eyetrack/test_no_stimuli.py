@@ -59,6 +59,8 @@ def test_the_model_scores_new_people_alone_or_together_with_or_without_the_flag(
     (root / "sub-002/beh/sub-002_task-split_events.tsv").write_text(BY_TYPE.format("another cartoon"))
     assert call("eyetrack", root, tmp_path / "out", "group", "--model", trained, "--no-stimuli") == 0
     assert summary_of(tmp_path / "out")["balanced_accuracy"] > 0.8
+    assert summary_of(tmp_path / "out")["baselines"].keys() >= {"demographics", "missing_data"}
+    assert "seen in training" not in (tmp_path / "out/group.html").read_text()
     assert exclusions_of(tmp_path / "out") == {
         "sub-002": "saw none of the model's stimuli, by their stim_file or trial_type"
     }
