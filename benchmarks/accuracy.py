@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.alignment import alignment
-from benchmarks.harness import DIAGNOSIS, PAPER_FILM
+from benchmarks.harness import DIAGNOSIS, ONCE, PAPER_FILM
 from bids_asd.demo.gaze import SHIFTS
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.metrics import auc
@@ -18,9 +18,6 @@ from bids_asd.evaluation.nested import all_splits, outer_folds
 from bids_asd.smri.features.likeness import look_alikes
 from bids_asd.smri.features.matrix import WHOLE_PERSON
 from bids_asd.smri.settings import SmriSettings
-
-# For the parts that would otherwise take hours.
-ONCE = ("--repeats", 1)
 
 
 def predictions(output):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.harness import PAPER_FILM
+from benchmarks.harness import ONCE, PAPER_FILM
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_brains, add_gaze, write_study
 from bids_asd.demo.video import Film
@@ -14,7 +14,9 @@ def _steps(bench, app, root, label, options, steps):
     last = None
     for name, folder, level, *more in steps:
         output = bench.folder / f"timed-{folder}" if folder == last else bench.fresh(f"timed-{folder}")
-        yield bench.command(f"bids-asd-{app}", root, output, level, *options, *more).row(f"{app}, {label}: {name}")
+        yield bench.command(f"bids-asd-{app}", root, output, level, *ONCE, *options, *more).row(
+            f"{app}, {label}: {name}"
+        )
         last = folder
 
 
@@ -98,7 +100,9 @@ def two_cores(bench):
         times, predictions = {1: [], 2: []}, set()
         for n_cpus in (1, 2, 1, 2):
             output = bench.fresh("timed-one")
-            times[n_cpus].append(bench.seconds(f"bids-asd-{app}", root, output, "group", *options, "--n-cpus", n_cpus))
+            times[n_cpus].append(
+                bench.seconds(f"bids-asd-{app}", root, output, "group", *ONCE, *options, "--n-cpus", n_cpus)
+            )
             predictions.add((output / "group/predictions.tsv").read_bytes())
         one, two = min(times[1]), min(times[2])
         agreement = "same predictions" if len(predictions) == 1 else "**the predictions differ**"

@@ -21,6 +21,8 @@ from bids_asd.demo.video import Film
 from bids_asd.evaluation.diagnosis import Diagnosis
 
 DIAGNOSIS = Diagnosis({"case": "ASD", "control": "TD"})
+# For the timings, and the parts that would otherwise take hours.
+ONCE = ("--repeats", 1)
 PAPER_FILM = Film((1920, 1080), n_clips=9, clip_seconds=6, frame_rate=30)
 
 

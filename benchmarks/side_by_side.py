@@ -144,7 +144,7 @@ def nested(bench):
     covariates = {"age": people["age"].to_numpy(), "sex": people["sex"].to_numpy(str)}
     observed = Observations(values, cohort.site, values[:, 2::8].sum(axis=1), covariates)
     search = Search(SmriSettings.selectors, SmriSettings.classifiers, growth_exponents(FEATURES))
-    folds = outer_folds(cohort, SmriSettings(bench.folder, bench.folder, "group"))
+    folds = outer_folds(cohort, SmriSettings(bench.folder, bench.folder, "group", repeats=1))
     # As the command sets it. Forked workers would otherwise each have a thread for every processor.
     with threadpool_limits(1):
         workers = Workers(bench.n_cpus)
