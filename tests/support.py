@@ -46,7 +46,10 @@ def call_tools(*arguments):
         return stop.code
 
 
-def start(*command, env=None, **options):
+def start(*command, env=None, repeats=1, **options):
+    """A command in a new process. Like `call`, an app cross-validates once, or with `repeats=None` as by default."""
+    if repeats and command[0] in ("bids-asd-smri", "bids-asd-eyetrack"):
+        command = (command[0], "--repeats", repeats, *command[1:])
     environment = {**os.environ, "PATH": PATH, **(env or {})}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(list(map(str, command)), env=environment, **pipes, **options)

@@ -29,7 +29,17 @@ pytestmark = pytest.mark.real_data
 def abide1(real_data, tmp_path_factory):
     output = tmp_path_factory.mktemp("abide1")
     tables = sorted(real_data.glob("abide1/derivatives/tables/*"))
-    run("bids-asd-smri", real_data / "abide1", output, "group", "--features-table", *tables, "--scope", "global")
+    run(
+        "bids-asd-smri",
+        real_data / "abide1",
+        output,
+        "group",
+        "--features-table",
+        *tables,
+        "--scope",
+        "global",
+        repeats=None,
+    )
     return output
 
 
@@ -96,7 +106,7 @@ def test_office(real_data, tmp_path):
 
 
 def test_preschool(real_data, tmp_path):
-    run("bids-asd-eyetrack", real_data / "preschool", tmp_path, "group", "--no-stimuli")
+    run("bids-asd-eyetrack", real_data / "preschool", tmp_path, "group", "--no-stimuli", repeats=None)
     summary = summary_of(tmp_path)
     assert (summary["n"], summary["n_case"], summary["n_excluded"]) == (145, 111, 0) and summary["repeats"] == 5
     # Only the autistic children have an age, which must not give the diagnosis away.

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import psutil
@@ -129,7 +130,11 @@ def test_a_kill_leaves_no_process_of_a_run_behind(tmp_path, victim):
         assert command.poll() is None
         time.sleep(0.01)
     family = psutil.Process(command.pid).children(recursive=True)
-    workers = [process for process in family if "popen_loky" in " ".join(process.cmdline())]
+    workers = []
+    for process in family:
+        # A short-lived child may have ended since it was listed.
+        with suppress(psutil.NoSuchProcess):
+            workers += [process] * ("popen_loky" in " ".join(process.cmdline()))
     assert len(workers) == 2
     (command if victim == "the command" else workers[0]).kill()
     log = command.communicate(timeout=60)[0]

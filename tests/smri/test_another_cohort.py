@@ -169,7 +169,8 @@ def test_an_applied_model_is_set_beside_baselines(trained, tmp_path):
     people, features = brains(tmp_path, 30, seed=1)
     people["age"] = people["age"] / 2 + 8 * (people["group"] == "ASD")
     people.loc[people.index[:4], "group"] = np.nan
-    features["lhSurfaceHoles"] = features["rhSurfaceHoles"] = np.arange(60) % 7 + 20 * (people["group"] == "ASD")
+    holes = np.arange(60) % 7 + 20 * (people["group"] == "ASD")
+    features = features.join(pd.DataFrame({"lhSurfaceHoles": holes, "rhSurfaceHoles": holes}))
     assert analyse(tmp_path, people, features, "--model", trained[0]) == 0
     summary = summary_of(tmp_path / "derivatives/out")
     assert min(summary["baselines"]["demographics"], summary["baselines"]["scan_quality"]) > 0.97

@@ -81,7 +81,7 @@ def test_the_validator_sees_the_whole_of_a_long_participants_table(tmp_path):
 
 
 def test_the_result_is_the_same_for_any_number_of_processors(study, smri_output, tmp_path):
-    run("bids-asd-smri", study, tmp_path, "group", "--folds", 3, "--repeats", 1, "--n_cpus", 2, "--skip_bids_validator")
+    run("bids-asd-smri", study, tmp_path, "group", "--folds", 3, "--n_cpus", 2, "--skip_bids_validator")
     for name in ("predictions.tsv", "atlas.tsv", "model/model.json"):
         assert (tmp_path / "group" / name).read_bytes() == (smri_output / "group" / name).read_bytes()
 
