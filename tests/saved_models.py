@@ -39,6 +39,7 @@ def main():
     models = [("smri", name, ("--classifiers", name)) for name in CLASSIFIERS]
     models += [("eyetrack", name, ("--learner", name, *NO_DETECTORS)) for name in LEARNERS]
     models += [("eyetrack", "no-stimuli", ("--no-stimuli",))]
+    models += [("smri", "target", ("--target", "age")), ("eyetrack", "target", ("--target", "age", *NO_DETECTORS))]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         table = _write_study(scratch / "bids", 12, seed=0)
@@ -49,7 +50,9 @@ def main():
             shutil.copytree(output / "group/model", kept)
             root, source = new_people(folder, app)
             assert call(app, root, output, "group", "--model", kept, *source) == 0
-            predictions_of(output, "group-applied")[["score", "predicted"]].to_csv(kept / "expected.tsv", sep="\t")
+            predictions_of(output, "group-applied").filter(["score", "predicted"]).to_csv(
+                kept / "expected.tsv", sep="\t"
+            )
 
         # A participant's stored features, whose reconstruction is then gone.
         add_brains(scratch / "brains", write_study(scratch / "brains", 1, 0))

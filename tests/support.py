@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from bids_asd.demo.study import add_feature_table, write_study
 from bids_asd.demo.video import Film
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.diagnosis import Diagnosis
+from bids_asd.evaluation.quantity import Quantity
 
 PROJECT = Path(__file__).parent.parent
 FILM = Film((320, 180), n_clips=3, clip_seconds=3, frame_rate=15)
@@ -97,8 +99,12 @@ def cohort_of(is_case, site=None, family=None):
     return Cohort(DIAGNOSIS, np.asarray(is_case, dtype=bool), site, family, np.arange(n))
 
 
-def assert_at_chance(areas):
-    assert abs(np.mean(areas) - 0.5) < 3 * np.std(areas, ddof=1) / np.sqrt(len(areas)), np.mean(areas)
+def quantity_cohort(target, site=None, family=None):
+    return replace(cohort_of(target, site, family), target=Quantity("score"), truth=np.asarray(target, dtype=float))
+
+
+def assert_at_chance(areas, chance=0.5):
+    assert abs(np.mean(areas) - chance) < 3 * np.std(areas, ddof=1) / np.sqrt(len(areas)), np.mean(areas)
 
 
 def table_study(root, n_per_group=15, n_sites=1, effect=2.5, seed=0):

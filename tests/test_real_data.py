@@ -75,6 +75,13 @@ def test_finer_tables(real_data, tmp_path, name, n_features):
     assert summary_of(tmp_path)["n"] > 1040 and summary_of(tmp_path)["n_features"] == n_features
 
 
+def test_abide1_tells_age(real_data, tmp_path):
+    tables = sorted(real_data.glob("abide1/derivatives/tables/*"))
+    options = ("--features-table", *tables, "--target", "AGE_AT_SCAN", "--where", "SITE_ID=NYU,USM,UM_1,PITT")
+    assert call("smri", real_data / "abide1", tmp_path, "group", *options) == 0
+    assert summary_of(tmp_path)["n"] > 400 and 0.6 < summary_of(tmp_path)["r"] < 0.85
+
+
 def test_the_first_authors_table_gives_544_features(real_data, tmp_path):
     folder = real_data / "abide2-544"
     files = ("--participants-file", *folder.glob("ABIDEII*.csv"), "--features-table", *folder.glob("raw*.csv"))

@@ -33,7 +33,9 @@ class Model:
     card : dict
         What it is for, whom it was trained on, and how well it did, as sentences under headings.
     groups : dict
-        The names of its "case" and "control" groups.
+        The names of its "case" and "control" groups. Empty if it predicts a number.
+    target : str or None
+        The column that it predicts, if it was trained with --target.
     """
 
     def __init__(self, files: ModelFiles) -> None:
@@ -41,11 +43,12 @@ class Model:
         self.folder = files.folder
         self.card = files.card
         self.groups = files.groups
+        self.target = files.target
         # eyetrack's classes stay out of the caller's process, since importing OpenCV changes the environment.
         self._saved = files.decode(SMRI_FORMAT) if self.app == "smri" else None
 
     def __repr__(self) -> str:
-        return f"<{self.app} model of {self.groups['case']} and {self.groups['control']} in {self.folder}>"
+        return f"<{self.app} model of {self.target or ' and '.join(self.groups.values())} in {self.folder}>"
 
     def predict(self, people: pd.DataFrame, same_sites: bool = False, new_sites: bool = False) -> pd.DataFrame:
         """Score people with an smri model, as --model with --features-table would.
@@ -62,6 +65,7 @@ class Model:
         -------
         DataFrame
             With the same index: `score`, `predicted`, `rule` and `outside_training_range`, as in predictions.tsv.
+            A model of a target has `relative_score` and `standard_score` in place of `predicted`.
             Someone who cannot be scored, or whom the model was trained on, has only the reason, under `excluded`.
 
         Raises
@@ -87,13 +91,14 @@ class Model:
 
     def _score(self, saved: SavedModel[SmriModel], table: Path, **sites: Any) -> pd.DataFrame:
         columns: dict[str, Any] = {"id_column": _ROW_COLUMN, "group_column": "none", "family_column": "none"}
+        columns["target"] = saved.target
         files: dict[str, Any] = {"participants_file": table, "features_table": (table,), "model": self.folder}
         settings = SmriSettings(table.parent, table.parent, "participant", **columns, **files, **sites)
         app = SmriApp(settings, Dataset(settings), saved.model)
         study = settle(app, saved)
         model = app.model
         assert model
-        scores = score_people(model, model.observe(study.data, study.people), {}, study.target, has_reference=False)
+        scores = score_people(model, model.observe(study.data, study.people), {}, has_reference=False)
         reasons = {person: exclusion.reason for person, exclusion in study.roster.exclusions.items()}
         scored = pd.DataFrame(scores, study.people.index).reindex(study.roster.considered.index)
         return scored.replace("", None).assign(excluded=pd.Series(reasons, dtype="str"))

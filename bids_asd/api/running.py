@@ -22,7 +22,7 @@ from bids_asd.runtime.progress import CALLER_VARIABLE, log
 from bids_asd.storage.analysis import Outputs
 
 # Any other empty list is refused: one of participants, say, would otherwise select everybody.
-_MAY_BE_EMPTY = ("covariates", "skip_features")
+_MAY_BE_EMPTY = ("confounds", "covariates", "skip_features", "where")
 _SECONDS_TO_STOP = 30
 
 

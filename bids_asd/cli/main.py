@@ -16,7 +16,7 @@ from typing import Any
 from bids_asd import __version__
 from bids_asd.cli.boutiques import add_descriptor_flag
 from bids_asd.cli.import_parser import add_import_arguments, import_settings
-from bids_asd.cli.parsers import APPS, Number, Parser, build_parser, parse, path
+from bids_asd.cli.parsers import APPS, Number, Parser, add_compare_arguments, build_parser, parse, path
 from bids_asd.runtime.errors import AppError, InputOutputError, KilledError, failed_import
 from bids_asd.runtime.parallel import collect_garbage_rarely, when_parent_ends
 from bids_asd.runtime.progress import CALLER_VARIABLE, log, start_logging
@@ -132,12 +132,13 @@ def eyetrack(arguments: Sequence[str] | None = None) -> int:
 
 
 def tools(arguments: Sequence[str] | None = None) -> int:
-    """The `bids-asd` command, which imports gaze, runs the demo or fetches weights. Returns its exit code."""
+    """The `bids-asd` command, which imports gaze, compares analyses, and so on. Returns its exit code."""
     parser = Parser("bids-asd", description="Tools that go with bids-asd-smri and bids-asd-eyetrack.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     importing = "turn a tracker's exports into a BIDS dataset"
     add_import_arguments(commands.add_parser("import-gaze", help=importing, description=f"{importing.capitalize()}."))
+    add_compare_arguments(commands.add_parser("compare", help="compare two analyses of the same people"))
     demo = commands.add_parser("demo", help="make a synthetic study in DIR, and run both apps on it, offline")
     demo.add_argument("folder", type=path, metavar="DIR")
     demo.add_argument("--seed", type=Number(int, 0, 2**32 - 1), default=0, metavar="N", help="seeds the study")
@@ -151,6 +152,9 @@ def tools(arguments: Sequence[str] | None = None) -> int:
         return _guarded(
             partial(_import_gaze, {name: value for name, value in vars(given).items() if name != "command"})
         )
+    if given.command == "compare":
+        output_dir = getattr(given, "output_dir", Path.cwd())
+        return _guarded(partial(_compare, given.analyses, output_dir, hasattr(given, "shared_people")))
     if given.command == "demo":
         return _guarded(partial(_demo, given.folder, given.seed, given.n_cpus))
     return _guarded(partial(_fetch_detectors, given.folder))
@@ -160,6 +164,13 @@ def _import_gaze(given: dict[str, Any]) -> None:
     from bids_asd.eyetrack.importers.run import import_gaze
 
     import_gaze(import_settings({"n_cpus": _available_cpus(), **given}))
+
+
+def _compare(analyses: Sequence[Path], output_dir: Path, shared_only: bool) -> None:
+    from bids_asd.workflow.comparing import compare_analyses
+
+    page = compare_analyses(analyses, output_dir, shared_only)
+    sys.stdout.write("\n".join([page.headline, *page.lead, f"See {output_dir / 'comparison.html'}\n"]))
 
 
 def _demo(folder: Path, seed: int, n_cpus: int | None) -> None:

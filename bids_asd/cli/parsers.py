@@ -12,12 +12,14 @@ from typing import Any, NoReturn
 
 from bids_asd import __version__
 from bids_asd.eyetrack.settings import PIXEL_FEATURES, EyetrackSettings
+from bids_asd.runtime.conditions import Condition
 from bids_asd.runtime.errors import UsageError
 from bids_asd.runtime.settings import Settings
 from bids_asd.smri.settings import CLASSIFIERS, CPUS_PER_JOB, SCHEDULERS, SELECTORS, SmriSettings
 
 LEVELS = ("participant", "group")
 UNKNOWN_LEVEL = 17
+_ONLY_FOR_GROUPS = ("as_published", "selectors", "classifiers", "learner", "feature_selection")
 APPS: dict[str, type[Settings]] = {"smri": SmriSettings, "eyetrack": EyetrackSettings}
 DESCRIPTIONS = {
     "smri": "Runs FreeSurfer, turns each brain into 544 features, and builds neuro-atlases and classifiers with RFECV.",
@@ -62,6 +64,13 @@ def _analysis_label(text: str) -> str:
     if not re.fullmatch(r"[0-9A-Za-z]{1,40}", text):
         raise argparse.ArgumentTypeError(f"{text!r} goes into BIDS file names, so it may have only letters and digits")
     return text
+
+
+def _condition(text: str) -> str:
+    try:
+        return str(Condition.parse(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _parcellation(text: str) -> str:
@@ -156,6 +165,13 @@ def _add_shared(parser: Parser) -> None:
         type=path,
         metavar="FILE",
     )
+    add(
+        "--where",
+        "Analyse only people who meet all of these, such as sex=M 'age<18'.",
+        nargs="+",
+        type=_condition,
+        metavar="CONDITION",
+    )
 
     add = parser.section("Who is who")
     add("--participants-file", "A table to use in place of participants.tsv.", type=path, metavar="FILE")
@@ -167,9 +183,21 @@ def _add_shared(parser: Parser) -> None:
     add("--control", "The diagnoses that count as controls.", nargs="+", metavar="VALUE")
 
     add = parser.section("Evaluation")
+    add("--target", "Predict this number, such as a symptom score, in place of the diagnosis.", metavar="COLUMN")
+    add(
+        "--confounds",
+        "Hold these equal too in the adjusted figure, beside data quality. They never change the model.",
+        nargs="+",
+        metavar="COLUMN",
+    )
     add("--folds", "Outer folds.", type=Number(int, 2, 100), metavar="N")
     add("--repeats", "Repetitions of the cross-validation.", type=Number(int, 1, 100), metavar="N")
-    add("--permutations", "Reruns with permuted diagnoses, for a p-value.", type=Number(int, 0, 100_000), metavar="N")
+    add(
+        "--permutations",
+        "Reruns with the diagnosis or target permuted, for a p-value.",
+        type=Number(int, 0, 100_000),
+        metavar="N",
+    )
     add("--seed", "Seeds all that is random.", "--random-seed", type=Number(int, 0, 2**32 - 1), metavar="N")
     add(
         "--as-published", "Also run the paper's own procedure, with true and with shuffled labels.", action="store_true"
@@ -257,12 +285,7 @@ def _add_smri(parser: Parser) -> None:
         type=path,
         metavar="FILE",
     )
-    add(
-        "--covariates",
-        "More to adjust for: columns of the participants table, intracranial_volume or euler.",
-        nargs="+",
-        metavar="COLUMN",
-    )
+    add("--covariates", "More columns to adjust for, such as intracranial_volume.", nargs="+", metavar="COLUMN")
     add(
         "--site-reference",
         "With --model: a list of 20 or more controls for each new site, to align it on.",
@@ -338,6 +361,14 @@ def _add_eyetrack(parser: Parser) -> None:
     )
 
 
+def add_compare_arguments(parser: Any) -> None:
+    """Give a `Parser` the arguments of `bids-asd compare`."""
+    parser.add_argument("analyses", type=path, nargs=2, metavar="DIR", help="An OUTPUT_DIR, or a group folder in one.")
+    add = parser.section("Comparing")
+    add("--output-dir", "Where comparison.html and comparison.json go. Default: here.", "-o", type=path, metavar="DIR")
+    add("--shared-people", "Compare the people who are in both, if some are in only one.", action="store_true")
+
+
 def parse(parser: Parser, arguments: Sequence[str] | None) -> dict[str, Any]:
     """The settings that an app's command line gives, by field name. A wrong one ends the process."""
     given = vars(parser.parse_args(arguments))
@@ -364,6 +395,12 @@ def _refuse_conflicts(parser: Parser, given: dict[str, Any]) -> None:
     for one, other in (("subcortical", "no_subcortical"), ("same_sites", "new_sites")):
         if one in given and other in given:
             parser.error(f"--{one} and --{other} contradict each other".replace("_", "-"))
+    if "target" in given and "model" not in given:
+        for name in _ONLY_FOR_GROUPS:
+            if name in given:
+                parser.error(f"--{name.replace('_', '-')} is for telling groups apart, so it cannot go with --target")
+        if given.get("scope") == "site":
+            parser.error("--target fits one model for everybody, so it cannot go with --scope site")
     cases = {value.casefold() for value in given.get("case", ())}
     controls = {value.casefold() for value in given.get("control", ())}
     if cases & controls:

@@ -5,7 +5,7 @@ import sys
 
 from bids_asd.cli.boutiques import EXIT_CODES
 from bids_asd.cli.import_parser import add_import_arguments
-from bids_asd.cli.parsers import APPS, Parser, build_parser
+from bids_asd.cli.parsers import APPS, Parser, add_compare_arguments, build_parser
 
 _OPENING = """# Usage
 
@@ -14,6 +14,7 @@ _OPENING = """# Usage
     bids-asd-smri      BIDS_DIR OUTPUT_DIR {participant,group} [options]
     bids-asd-eyetrack  BIDS_DIR OUTPUT_DIR {participant,group} [options]
     bids-asd import-gaze SOURCE BIDS_DIR [options]
+    bids-asd compare DIR DIR [options]
     bids-asd demo DIR [--seed N] [--n-cpus N]
     bids-asd fetch-detectors [DIR]
 
@@ -47,9 +48,10 @@ def usage_page() -> str:
     rows = {app: _sections(build_parser(app)) for app in APPS}
     shared = {title: lines for title, lines in rows["smri"].items() if rows["eyetrack"].get(title) == lines}
     own = {APPS[app].app: {title: lines for title, lines in rows[app].items() if title not in shared} for app in APPS}
-    importer = Parser("bids-asd import-gaze")
-    add_import_arguments(importer)
-    own[importer.prog] = _sections(importer)
+    for command, add_arguments in (("import-gaze", add_import_arguments), ("compare", add_compare_arguments)):
+        tool = Parser(f"bids-asd {command}")
+        add_arguments(tool)
+        own[tool.prog] = _sections(tool)
     parts = [_OPENING]
     for heading, sections in {"Both apps": shared, **own}.items():
         parts.append(f"## {heading}\n")

@@ -78,7 +78,7 @@ def sex_of(value: str | None, levels: Mapping[str, str]) -> str | None:
     return next((_SEXES[word] for word in words if word in _SEXES), level_key(value))
 
 
-def _usual_group(value: str, column: str, levels: Mapping[str, str]) -> bool | None:
+def usual_group(value: str, column: str, levels: Mapping[str, str]) -> bool | None:
     """True if a value is a usual word for cases, False if it is one for controls, and otherwise None."""
     for word in map(canonical, reversed(_meanings(value, levels))):
         if _CASE.fullmatch(word) or _CONTROL.fullmatch(word):
@@ -113,7 +113,7 @@ def code_groups(
     if (case or control) and len(rest) == 1 and len(values) > 1:
         # One group was named, so the only other value is the other group.
         return coding | {rest[0]: not case}
-    coding |= {value: _usual_group(value, column, levels) for value in rest}
+    coding |= {value: usual_group(value, column, levels) for value in rest}
     # A usual word cannot add to a group whose values the user has named.
     unclear = [
         value for value in rest if coding[value] is None or (case and coding[value]) or (control and not coding[value])

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from bids_asd.dataset import codings
+from bids_asd.dataset.columns import read_sidecar
 from bids_asd.dataset.identifiers import natural_order
-from bids_asd.dataset.participants import read_ages, read_sidecar
+from bids_asd.dataset.participants import read_ages
 from bids_asd.dataset.tables import TextTable, canonical, is_missing, read_table
 from bids_asd.runtime.errors import DataError, MissingInputError, UsageError
 from bids_asd.runtime.settings import Settings

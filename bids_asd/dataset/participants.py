@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from bids_asd.dataset import codings
+from bids_asd.dataset.columns import ID_NAMES, Column, Columns
 from bids_asd.dataset.identifiers import ID_COLUMNS, split_name
 from bids_asd.dataset.tables import TextTable, canonical, is_missing, read_rows, read_table
 from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.conditions import Condition
 from bids_asd.runtime.errors import DataError, MissingInputError, Problems, UsageError, listing
+from bids_asd.runtime.progress import log
 from bids_asd.runtime.settings import Settings
-from bids_asd.storage.files import read_json
 
 MAX_AGE = 125
-_ID_NAMES = frozenset(map(canonical, ID_COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,17 @@ class Participants:
     """The participants table at `path`, with its columns under standard names.
 
     `people` is indexed by label. It has those of `group`, `is_case`, `age` (in years), `sex`, `site` and `family` that
-    the table has values for, and each covariate under a name that starts with `+`. `years_per_age_unit` is the factor
-    that turned the table's ages into years. `awaited` maps each covariate that is still empty to the app's measure
-    that will fill it.
+    the table has values for. A covariate's name there starts with `+`, and that of any other column that a flag names
+    with `@`. `named` gives the column for each name as it was typed, and `levels` what each column's codes stand for.
+    `awaited` maps each column that is still empty to the app's measure that will fill it. `years_per_age_unit` is the
+    factor that turned the table's ages into years.
     """
 
     path: Path
     people: pd.DataFrame
     years_per_age_unit: float = 1.0
+    named: Mapping[str, str] = field(default_factory=dict)
+    levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     awaited: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -47,37 +51,37 @@ def read_participants(
 ) -> Participants:
     """Read participants.tsv or --participants-file, and report the faults of all its columns at once.
 
-    `covariates` names more columns to read. One that the table lacks may be among the app's own measures, which
-    `measured` lists under each `canonical` name. Diagnoses, and the table itself, are optional when a trained model is
-    applied.
+    The `covariates` are read too, with the columns that --target, --confounds and --where name. One that no file has
+    may be among the app's own measures, which `measured` lists under each `canonical` name. When a trained model is
+    applied, the diagnoses, the target and the table itself are optional.
     """
-    measured = measured or {}
     path = settings.participants_file or settings.bids_dir / "participants.tsv"
     if not settings.participants_file and not path.exists() and not path.is_symlink():
-        if settings.model:
+        if settings.model and not (settings.where or settings.confounds):
             return Participants.nobody(path)
         raise MissingInputError(f"{path} does not exist. Add it, or name a table with --participants-file.")
-    reader = _Reader(path, settings)
-    own = [name for name in covariates if canonical(name) in measured and not reader.table.find(name)]
-    awaited = {f"+{canonical(name)}": measured[canonical(name)] for name in own}
-    covariates = [name for name in covariates if name not in own]
-    columns: dict[str, Any] = {}
+    reader = _Reader(path, settings, measured or {})
     problems = Problems()
     for part in (reader.groups, reader.ages, reader.sexes, reader.sites, reader.families):
         with problems.collect():
-            columns |= part()
-    for name in covariates:
-        with problems.collect():
-            columns[f"+{canonical(name)}"] = reader.covariate(name)
+            reader.values |= part()
+    flags = {
+        "--covariates": covariates,
+        "--target": [settings.target] if settings.target else [],
+        "--confounds": settings.confounds,
+        "--where": [Condition.parse(text).column for text in settings.where],
+    }
+    for flag, names in flags.items():
+        for name in names:
+            with problems.collect():
+                reader.read_named(name, flag)
     with problems.collect():
-        labels = reader.labels(columns)
+        labels = reader.labels()
     problems.raise_any()
-    people = pd.DataFrame(columns, index=pd.Index(labels, dtype=str))
-    people = people.loc[people.index != ""].dropna(axis="columns", how="all")
-    if empty := [name for name in covariates if f"+{canonical(name)}" not in people]:
-        raise DataError(f"{path}: the covariate {listing(empty)} has no values. Fill it in, or leave it out.")
-    people = _merge_repeats(people, path).assign(**dict.fromkeys(awaited, np.nan))
-    return Participants(path, people, reader.years_per_age_unit, awaited)
+    people = pd.DataFrame(reader.values, index=pd.Index(labels, dtype=str))
+    people = _merge_repeats(people.loc[people.index != ""].dropna(axis="columns", how="all"), path)
+    people = people.assign(**dict.fromkeys(reader.awaited, np.nan))
+    return Participants(path, people, reader.years_per_age_unit, reader.named, reader.levels, reader.awaited)
 
 
 def _merge_repeats(people: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -108,108 +112,100 @@ def read_ages(table: TextTable, column: int, years_per_unit: float) -> Array:
     return ages
 
 
-def read_sidecar(table_path: Path) -> dict[str, dict[str, Any]]:
-    """The descriptions of a table's columns, by canonical name."""
-    path = table_path.with_suffix(".json")
-    content = read_json(path) if path.exists() or path.is_symlink() else {}
-    return {canonical(name): entry for name, entry in content.items() if isinstance(entry, dict)}
-
-
 class _Reader:
-    """Reads the participants table one role at a time: group, age, sex, site or family.
+    """Reads the participants table one role at a time: group, age, sex, site or family. Named columns come last.
 
     Each role's method gives its columns of `Participants.people` by name, or none if the table lacks the role.
     """
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, measured: Mapping[str, str]) -> None:
         usual = [*ID_COLUMNS, *(name for names in codings.COLUMNS.values() for name in names)]
         known = set(map(canonical, filter(None, [*usual, settings.id_column, settings.group_column])))
         self.table = read_table(path, lambda name: canonical(name) in known)
-        self.sidecar = read_sidecar(path)
+        self.columns = Columns(self.table, settings)
         self.settings = settings
+        self.measured = measured
         self.years_per_age_unit = 1.0
+        self.values: dict[str, Any] = {}
+        self.roles: dict[str, Column] = {}
+        self.named: dict[str, str] = {}
+        self.levels: dict[str, Mapping[str, str]] = {}
+        self.awaited: dict[str, str] = {}
 
-    def candidates(self, role: str) -> list[int]:
+    @property
+    def needs_groups(self) -> bool:
+        return not self.settings.model and not self.settings.target
+
+    def candidates(self, role: str) -> list[Column]:
         """The columns that could have this role: the one that its flag names, or else all with a usual name."""
         named = getattr(self.settings, f"{role}_column")
         if named is None:
-            found = (self.table.column(name) for name in codings.COLUMNS[role])
-            return [column for column in found if column is not None]
+            return list(filter(None, map(self.columns.in_table, codings.COLUMNS[role])))
         if named.casefold() == "none" and not self.table.find(named):
             return []
-        return [self.table.require(named, f"Correct --{role}-column")]
+        return [self.columns.require(named, f"--{role}-column")]
 
-    def filled(self, role: str) -> int | None:
-        """The first of a role's `candidates` that has any value."""
+    def filled(self, role: str) -> Column | None:
+        """The first of a role's `candidates` that has any value, which then has that role."""
         for column in self.candidates(role):
-            if not all(map(is_missing, self.table.text(column))):
+            if not all(map(is_missing, column.cells)):
+                self._assign(role, column)
                 return column
         return None
 
-    def levels(self, column: int) -> dict[str, str]:
-        """What a column's codes stand for, by `level_key`: the sidecar's `Levels`, or ABIDE's in an ABIDE table."""
-        name = canonical(self.table.header[column])
-        stated = self.sidecar.get(name, {}).get("Levels")
-        if isinstance(stated, dict):
-            return {
-                codings.level_key(code): str(entry.get("Description", "") if isinstance(entry, dict) else entry)
-                for code, entry in stated.items()
-            }
-        values = {codings.level_key(cell) for cell in self.table.text(column) if not is_missing(cell)}
-        is_abide = self.table.find("dx_group") and values <= {"1", "2"}
-        return codings.ABIDE_LEVELS.get(name, {}) if is_abide else {}
+    def _assign(self, role: str, column: Column) -> None:
+        self.roles[role] = column
+        self.levels[role] = column.levels()
 
-    def labels(self, columns: dict[str, Any]) -> list[str]:
-        """Each row's label, or "" if it has none. A row that has a group in `columns` must have one."""
+    def labels(self) -> list[str]:
+        """Each row's label, or "" if it has none. A row that has a group must have one."""
         table = self.table
-        named = self.settings.id_column
-        column = table.require(named, "Correct --id-column") if named else table.column(*ID_COLUMNS)
-        if column is None:
-            raise DataError(
-                f"{table.path} has no participant_id column; it has {listing(table.header, 12)}. "
-                "Name the column of identifiers with --id-column."
-            )
-        labels = ["" if is_missing(cell) else split_name(cell)[0] for cell in table.text(column)]
-        for label, row, group in zip(labels, table.rows, columns.get("group", ()), strict=False):
+        for label, row, group in zip(self.columns.labels, table.rows, self.values.get("group", ()), strict=False):
             if not label and group is not None:
                 raise DataError(f"{table.path}: the row {listing(row)} has no identifier. Add it, or remove the row.")
-        return labels
+        return self.columns.labels
 
     def groups(self) -> dict[str, Any]:
         """The `group` and `is_case` columns. If several columns can be read as diagnoses, they must agree."""
         table = self.table
+        settings = self.settings
         readings = {}
         problems = Problems()
         for column in self.candidates("group"):
             with problems.collect():
                 if reading := self._read_group(column):
-                    readings[table.header[column]] = reading
+                    readings[column] = reading
         distinct = {tuple(np.nan_to_num(reading["is_case"], nan=-1)) for reading in readings.values()}
         if len(distinct) > 1:
-            raise DataError(f"{table.path}: columns {listing(readings)} disagree. Choose one with --group-column.")
-        if readings:
-            return next(iter(readings.values()))
+            names = listing(column.name for column in readings)
+            raise DataError(f"{table.path}: columns {names} disagree. Choose one with --group-column.")
+        for column, reading in readings.items():
+            self._assign("group", column)
+            return reading
+        if settings.target and problems.errors and not (settings.group_column or settings.case or settings.control):
+            log.warning("The groups are not clear, so no figure is given within them. Name --case and --control.")
+            return {}
         problems.raise_any()
-        if self.settings.model:
+        if not self.needs_groups:
             return {}
         raise DataError(
             f"{table.path} has no diagnoses under a usual name; its columns are {listing(table.header, 12)}. "
-            "Name the column with --group-column."
+            "Name the column with --group-column, or a number to predict with --target."
         )
 
-    def _read_group(self, column: int) -> dict[str, Any]:
-        """`group` and `is_case` as one column of the table gives them, or nothing if it is empty."""
-        table = self.table
+    def _read_group(self, column: Column) -> dict[str, Any]:
+        """`group` and `is_case` as one column gives them, or nothing if it is empty."""
+        path = column.table.path
         case, control = self.settings.case, self.settings.control
-        groups = codings.unify(table.text(column), keep=(*case, *control))
+        groups = codings.unify(column.cells, keep=(*case, *control))
         values = sorted({group for group in groups if group is not None})
         if not values:
             return {}
-        levels = self.levels(column)
-        coding = codings.code_groups(values, table.header[column], levels, case, control, table.path)
-        if not self.settings.model and not {True, False} <= set(coding.values()):
+        levels = column.levels()
+        coding = codings.code_groups(values, column.name, levels, case, control, path)
+        if self.needs_groups and not {True, False} <= set(coding.values()):
             raise DataError(
-                f"{table.path}: column {table.header[column]} has the values {listing(values)}, which do not "
+                f"{path}: column {column.name} has the values {listing(values)}, which do not "
                 "make two groups. Name both with --case and --control, or another column with --group-column."
             )
         names = {value: levels.get(value, value) if value.isdecimal() else value for value in values}
@@ -223,18 +219,16 @@ class _Reader:
         column = self.filled("age")
         if column is None:
             return {}
-        name = self.table.header[column]
-        units = self.sidecar.get(canonical(name), {}).get("Units")
-        self.years_per_age_unit = codings.years_per_unit(name, units, self.table.path.with_suffix(".json"))
-        return {"age": read_ages(self.table, column, self.years_per_age_unit)}
+        sidecar = column.table.path.with_suffix(".json")
+        self.years_per_age_unit = codings.years_per_unit(column.name, column.description.get("Units"), sidecar)
+        return {"age": read_ages(column.table, column.index, self.years_per_age_unit)}
 
     def sexes(self) -> dict[str, Any]:
         """The `sex` column, as `codings.sex_of` spells it."""
         column = self.filled("sex")
         if column is None:
             return {}
-        levels = self.levels(column)
-        return {"sex": [codings.sex_of(value, levels) for value in codings.unify(self.table.text(column))]}
+        return {"sex": [codings.sex_of(value, self.levels["sex"]) for value in codings.unify(column.cells)]}
 
     def sites(self) -> dict[str, Any]:
         """The `site` column, with one spelling for each site."""
@@ -242,32 +236,57 @@ class _Reader:
         if column is None:
             return {}
         # "global" names the model of all sites in every output.
-        sites = codings.unify(self.table.text(column))
-        return {"site": ["global (site)" if site == "global" else site for site in sites]}
+        return {"site": ["global (site)" if site == "global" else site for site in codings.unify(column.cells)]}
 
     def families(self) -> dict[str, Any]:
         """The `family` column, with one spelling for each family."""
         column = self.filled("family")
-        return {} if column is None else {"family": codings.unify(self.table.text(column))}
+        return {} if column is None else {"family": codings.unify(column.cells)}
 
-    def covariate(self, name: str) -> Any:
-        """A covariate's values: numbers if most of them look like numbers, or else categories in lower case."""
-        column = self.table.require(name, "Correct --covariates")
-        if column in self.candidates("group"):
-            raise UsageError(f"--covariates {name} is the diagnosis, which must not be adjusted for. Leave it out.")
-        levels = codings.unify(self.table.text(column))
-        present = [level for level in levels if level is not None]
-        n_numeric = sum(bool(re.fullmatch(r"[-+\d.,e]+", level)) for level in present)
-        if n_numeric > len(present) / 2:
-            return self.table.numbers(column)
-        return [level and level.casefold() for level in levels]
+    def read_named(self, name: str, flag: str) -> None:
+        """Read the column that a `flag` names, unless it is one of the roles' or will come from the app."""
+        plain = canonical(name)
+        if plain in ID_NAMES or plain == canonical(self.settings.id_column or "participant_id"):
+            raise UsageError(f"{flag} cannot name the identifiers. Use --participant-label or --exclude-file.")
+        is_covariate = flag == "--covariates"
+        key = f"+{plain}" if is_covariate else f"@{plain}"
+        column = self.columns.find(name)
+        role = self._role_of(plain, column)
+        is_diagnosis = role == "group" or (column and any(map(column.is_same, self.candidates("group"))))
+        if is_diagnosis and flag == "--target":
+            raise UsageError(f"--target {name} is the diagnosis, which is predicted without that flag. Leave it out.")
+        if is_diagnosis and flag != "--where" and not self.settings.target:
+            raise UsageError(f"{flag} {name} is the diagnosis, which must not be adjusted for. Leave it out.")
+
+        is_optional = flag == "--target" and self.settings.model
+        if role and not (is_covariate and column):
+            key = role
+        elif not column and plain in self.measured:
+            self.awaited[key] = self.measured[plain]
+        elif column or not is_optional:
+            column = column or self.columns.require(name, flag)
+            self.values[key] = column.values()
+            self.levels[key] = column.levels()
+            if not is_optional and pd.isna(self.values[key]).all():
+                raise DataError(f"{column.table.path}: {flag} {name} has no values. Fill it in, or leave it out.")
+        if flag == "--target" and isinstance(self.values.get(key), list) and any(self.values[key]):
+            raise DataError(f"--target {name} is not a column of numbers. To compare two groups, use --group-column.")
+        self.named[name] = key
+
+    def _role_of(self, plain: str, column: Column | None) -> str | None:
+        """The role that a name means: by the role's own word, or by its column. Ages in months keep their unit so."""
+        for role, own in self.roles.items():
+            is_its_column = own.is_same(column) and (plain == role or role != "age" or self.years_per_age_unit == 1)
+            if is_its_column or (column is None and plain == role):
+                return role
+        return None
 
 
 def read_people_list(path: Path) -> dict[str, str]:
     """The labels in a user's list of people, each with its reason or "". The file is a table or a bare list."""
     rows = read_rows(path)
-    if any(canonical(cell) in _ID_NAMES for row in rows[:50] for cell in row):
-        table = read_table(path, lambda name: canonical(name) in _ID_NAMES)
+    if any(canonical(cell) in ID_NAMES for row in rows[:50] for cell in row):
+        table = read_table(path, lambda name: canonical(name) in ID_NAMES)
         identifier = table.column(*ID_COLUMNS) or 0
         reason = table.column("reason", "exclusion_reason", "comment", "note", "notes")
         rows = [[row[identifier], "" if reason is None else row[reason]] for row in table.rows]

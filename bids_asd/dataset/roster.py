@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bids_asd.dataset.identifiers import match, natural_order, participant_id
@@ -14,7 +15,8 @@ from bids_asd.runtime.errors import DataError, NothingSelectedError, listing
 from bids_asd.runtime.progress import log
 from bids_asd.runtime.settings import Settings
 
-_COLUMN_NAMES = {"is_case": "diagnosis"}
+_COLUMN_NAMES = {"is_case": "diagnosis", "target": "the target"}
+_FEWEST_TO_CORRELATE = 8
 
 
 @dataclass(frozen=True)
@@ -123,13 +125,25 @@ class Roster:
         return replace(self, considered=considered)
 
     def with_measures(self, measures: pd.DataFrame) -> "Roster":
-        """A roster whose awaited covariates are filled from the app's `measures`, which have a row a person."""
+        """A roster whose awaited columns are filled from the app's `measures`, which have a row a person."""
         awaited = self.participants.awaited
         if len(measures) and (absent := [name for name in awaited.values() if measures[name].isna().all()]):
             raise DataError(
                 f"{listing(absent)} is neither a column of {self.participants.path} nor in anybody's data. Add it."
             )
         return replace(self, considered=self.considered.assign(**{to: measures[name] for to, name in awaited.items()}))
+
+    def with_target(self, name: str, kept: Collection[str]) -> "Roster":
+        """A roster with the column of this `name` as its `target`, and without what would adjust that away.
+
+        That is any age or covariate which is the target in another form, unless it is to be `kept`.
+        """
+        target = self.considered.get(self.participants.named.get(name, ""))
+        if target is None:
+            return self
+        adjusted_for = [column for column in self.considered if column == "age" or column.startswith("+")]
+        same = [one for one in adjusted_for if one not in kept and is_same_measure(self.considered[one], target)]
+        return replace(self, considered=self.considered.drop(columns=same).assign(target=target))
 
     def incomplete(self, columns: Iterable[str]) -> dict[str, Exclusion]:
         """An exclusion for each person who has no value in one of these columns. Absent columns are ignored."""
@@ -172,6 +186,15 @@ class Roster:
         """The three commonest reasons for leaving people out, for a message."""
         commonest = Counter(exclusion.reason for exclusion in self.exclusions.values()).most_common(3)
         return "; ".join(f"{count} left out: {reason}" for reason, count in commonest)
+
+
+def is_same_measure(one: pd.Series, other: pd.Series) -> bool:
+    """Whether two columns of numbers hold one thing, if in other units, like age in years and in months."""
+    if one.dtype.kind != "f":
+        return False
+    both = pd.concat([one, other], axis="columns").dropna()
+    can_tell = len(both) >= _FEWEST_TO_CORRELATE and both.nunique().min() > 1
+    return one.equals(other) or (can_tell and abs(np.corrcoef(both.T)[0, 1]) > 0.99)
 
 
 def _rows_by_label(participants: Participants, labels: Sequence[str], settings: Settings) -> dict[str, str | None]:

@@ -1,7 +1,7 @@
 """Simple predictors that a model must beat, cross-validated on the model's own folds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,15 +18,17 @@ from bids_asd.runtime.wording import joined
 class Baseline:
     """A few measures that might predict as well as the model does.
 
-    `key` names it in summary.json, and `name` in a sentence. `values` is (people, columns), NaN where unknown.
+    `key` names it in summary.json, and `name` in a sentence. `values` is (people, columns), NaN where unknown. One
+    that `is_confound` is also held equal in the adjusted figure.
     """
 
     key: str
     name: str
     values: Array
+    is_confound: bool = False
 
     def __getitem__(self, rows: Array) -> "Baseline":
-        return Baseline(self.key, self.name, self.values[rows])
+        return replace(self, values=self.values[rows])
 
     def is_usable(self, cohort: Cohort) -> bool:
         """Whether any of its columns is known for at least half of each group."""
@@ -38,6 +40,15 @@ def demographics(people: pd.DataFrame, target: Target) -> Baseline:
     known = [name for name in usable_covariates(people, target) if name in DEMOGRAPHICS]
     values = as_numbers(people[known]) if known else np.zeros((len(people), 1))
     return Baseline("demographics", joined(known or ["group size"]), values)
+
+
+def named_confounds(people: pd.DataFrame, columns: Mapping[str, str]) -> list[Baseline]:
+    """A baseline for each of --confounds. `columns` has each name's column in the roster, if it was kept."""
+    return [
+        Baseline(name, name, as_numbers(people[[column]]), is_confound=True)
+        for name, column in columns.items()
+        if column in people
+    ]
 
 
 def baseline_scores(cohort: Cohort, folds: Sequence[Array], values: Array) -> Array:
@@ -55,7 +66,7 @@ def baseline_scores(cohort: Cohort, folds: Sequence[Array], values: Array) -> Ar
         mean = filled[train].mean(axis=0)
         scale = filled[train].std(axis=0)
         standard = (filled - mean) / np.where(scale > 1e-12, scale, 1)
-        slopes = cohort.target.baseline_slopes(standard[train], cohort.truth[train], training_weights(cohort[train]))
+        slopes = cohort.target.baseline_slopes(cohort[train], standard[train], training_weights(cohort[train]))
         # One scale for every fold, so that their scores can be ranked together.
         length = np.linalg.norm(slopes)
         if length > 1e-6:

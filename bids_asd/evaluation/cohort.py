@@ -10,7 +10,8 @@ import pandas as pd
 import scipy
 
 from bids_asd.evaluation.regression import Regression
-from bids_asd.evaluation.summary import Accuracy
+from bids_asd.evaluation.summary import Accuracy, AnySummary, Correlation, Figure
+from bids_asd.learning.calibration import Calibration, Rescaling
 from bids_asd.runtime.arrays import Array
 
 
@@ -19,11 +20,17 @@ class Target(ABC):
 
     It holds nobody's values. `truth` is those, as (people,). `column` is where the roster has them, `n_strata` is how
     many kinds of people folds are balanced for, and `chance` is the `performance` of scores that tell nothing.
+    That is taken of the `judged` column of the predictions, and `decided` has what a person is predicted to be.
+    `metric` is the performance's key in the summary, and `metric_name` its name in a sentence.
     """
 
     column: str
     n_strata: int
     chance: float
+    judged: str
+    decided: str
+    metric: str
+    metric_name: str
 
     @abstractmethod
     def truth_of(self, people: pd.DataFrame) -> Array:
@@ -66,7 +73,19 @@ class Target(ABC):
         """The 95% interval of the `performance` of `scores` less that of `others`, both cross-validated."""
 
     @abstractmethod
-    def baseline_slopes(self, standard: Array, truth: Array, weights: Array) -> Array:
+    def adjusted(self, cohort: "Cohort", scores: Array, confounds: Array, refitted: bool) -> Figure:
+        """The `performance` among people who are alike in the (people, columns) of `confounds`, which have no gaps."""
+
+    @abstractmethod
+    def to_learn(self, cohort: "Cohort") -> Array:
+        """What a model is fitted to for these training people, as (people,)."""
+
+    @abstractmethod
+    def calibrate(self, cohort: "Cohort", scores: Array, weights: Array) -> Calibration | Rescaling:
+        """The rule from a model's raw output to the `judged` score, fitted to training people's held-out `scores`."""
+
+    @abstractmethod
+    def baseline_slopes(self, cohort: "Cohort", standard: Array, weights: Array) -> Array:
         """The coefficients of a plain linear model of the truth on standardised (people, columns)."""
 
     @abstractmethod
@@ -74,16 +93,17 @@ class Target(ABC):
         """Each measure's standardised effect and the bounds of its 95% interval, from its regression on the truth."""
 
     @abstractmethod
-    def decide(self, scores: Array) -> Array:
-        """The `predicted` column for calibrated scores."""
+    def accuracy(
+        self, cohort: "Cohort", scores: Array, predicted: Array, refitted: bool = True
+    ) -> Accuracy | Correlation:
+        """All the figures that a cohort, or a part of it, is reported with, from its `judged` and `decided` columns."""
 
     @abstractmethod
-    def accuracy(self, cohort: "Cohort", scores: Array, predicted: Array, refitted: bool = True) -> Accuracy:
-        """All the figures that a cohort, or a part of it, is reported with."""
+    def summary(self, cohort: "Cohort", people: pd.DataFrame, refitted: bool, **shared: Any) -> AnySummary:
+        """The whole cohort's summary: the `shared` fields, and those of this target alone.
 
-    @abstractmethod
-    def overall_figures(self, cohort: "Cohort", scores: Array, predicted: Array) -> dict[str, Any]:
-        """The fields of the summary that only the whole cohort has."""
+        `people` are the cohort's rows of the roster, with their predictions.
+        """
 
 
 @dataclass(frozen=True)
@@ -103,10 +123,7 @@ class Cohort:
     @classmethod
     def of(cls, people: pd.DataFrame, target: Target, digests: Mapping[str, Iterable[str]] | None = None) -> "Cohort":
         """The cohort of some rows of the roster. People who share one of their data's `digests` get one identity."""
-        data = [(row, digest) for row, person in enumerate(people.index) for digest in (digests or {}).get(person, ())]
-        kin = [(row, f"family {name}") for row, name in enumerate(people.get("family", ())) if pd.notna(name)]
-        family = _linked(len(people), data + kin)
-        return cls(target, target.truth_of(people), sites_of(people), family, _linked(len(people), data))
+        return cls(target, target.truth_of(people), sites_of(people), *families_and_identities(people, digests or {}))
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -146,6 +163,13 @@ class Cohort:
             weights[rows] = self.target.site_weights(self.truth[rows])
         return weights
 
+    def within_sites(self, values: Array) -> Array:
+        """The `values`, which have people on their last axis, less the mean of each person's site."""
+        centred = np.array(values, dtype=float)
+        for rows in self.by_site().values():
+            centred[..., rows] -= centred[..., rows].mean(axis=-1, keepdims=True)
+        return centred
+
     def performance(self, scores: Array) -> Array:
         """The target's headline figure for `scores`, which have people on their last axis."""
         return self.target.performance(self, scores)
@@ -160,6 +184,13 @@ def labelled(people: pd.DataFrame, target: Target) -> pd.DataFrame:
 def sites_of(people: pd.DataFrame) -> Array:
     """Each person's site as text, empty where it is not known."""
     return np.array(people["site"].astype("str").fillna("") if "site" in people else [""] * len(people), dtype=str)
+
+
+def families_and_identities(people: pd.DataFrame, digests: Mapping[str, Iterable[str]]) -> tuple[Array, Array]:
+    """The `family` and `identity` codes of a `Cohort`, for some rows of the roster."""
+    data = [(row, digest) for row, person in enumerate(people.index) for digest in digests.get(person, ())]
+    kin = [(row, f"family {name}") for row, name in enumerate(people.get("family", ())) if pd.notna(name)]
+    return _linked(len(people), data + kin), _linked(len(people), data)
 
 
 def _linked(n_people: int, ties: Sequence[tuple[int, str]]) -> Array:

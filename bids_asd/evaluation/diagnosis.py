@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from bids_asd.evaluation import intervals, metrics
 from bids_asd.evaluation.cohort import Cohort, Target
+from bids_asd.evaluation.confounds import adjusted_auc
 from bids_asd.evaluation.losses import fall_unequally
 from bids_asd.evaluation.regression import Regression
-from bids_asd.evaluation.summary import Accuracy
+from bids_asd.evaluation.summary import Accuracy, Figure, Summary
+from bids_asd.learning.calibration import Calibration
 from bids_asd.learning.newton import fit_linear
 from bids_asd.runtime.arrays import Array
 
@@ -27,6 +30,10 @@ class Diagnosis(Target):
     column = "is_case"
     n_strata = 2
     chance = 0.5
+    judged = "score"
+    decided = "predicted"
+    metric = "auc"
+    metric_name = "AUC"
 
     def truth_of(self, people: pd.DataFrame) -> Array:
         return people[self.column].to_numpy() == 1
@@ -66,8 +73,17 @@ class Diagnosis(Target):
     def difference_interval(self, cohort: Cohort, scores: Array, others: Array) -> tuple[float, float]:
         return intervals.difference_interval(cohort, scores, others)
 
-    def baseline_slopes(self, standard: Array, truth: Array, weights: Array) -> Array:
-        return fit_linear(standard, truth, weights[None], "logistic")[0].weights
+    def adjusted(self, cohort: Cohort, scores: Array, confounds: Array, refitted: bool) -> Figure:
+        return adjusted_auc(cohort, scores, confounds, refitted)
+
+    def to_learn(self, cohort: Cohort) -> Array:
+        return cohort.truth
+
+    def calibrate(self, cohort: Cohort, scores: Array, weights: Array) -> Calibration:
+        return Calibration.fit(scores[:, None], cohort.truth, weights)
+
+    def baseline_slopes(self, cohort: Cohort, standard: Array, weights: Array) -> Array:
+        return fit_linear(standard, cohort.truth, weights[None], "logistic")[0].weights
 
     def effect_sizes(self, fit: Regression) -> tuple[Array, Array, Array]:
         cohens_d = fit.slope / fit.spread
@@ -76,23 +92,60 @@ class Diagnosis(Target):
         margin = intervals.Z * np.sqrt(variance)
         return cohens_d, cohens_d - margin, cohens_d + margin
 
-    def decide(self, scores: Array) -> Array:
-        return (scores >= 0.5).astype(float)
-
     def accuracy(self, cohort: Cohort, scores: Array, predicted: Array, refitted: bool = True) -> Accuracy:
-        return Accuracy(
-            n=len(cohort),
-            n_case=int(cohort.truth.sum()),
-            n_control=int((~cohort.truth).sum()),
-            auc=float(metrics.auc(cohort, scores)),
-            auc_ci=self.interval(cohort, scores, refitted),
-            **metrics.rates(cohort, predicted),
+        return accuracy(cohort, scores, predicted, refitted)
+
+    def summary(self, cohort: Cohort, people: pd.DataFrame, refitted: bool, **shared: Any) -> Summary:
+        scores, predicted = (people[name].to_numpy(float) for name in (self.judged, self.decided))
+        counted = cohort.weights() > 0
+        is_calibrated = ~np.isnan(predicted)
+        return Summary(
+            auc_pooled=float(metrics.auc(cohort[counted].pooled(), scores[counted])),
+            confusion=metrics.confusion(cohort, predicted),
+            groups=self.groups,
+            **_calibration(cohort[is_calibrated], scores[is_calibrated]),
+            **shared,
         )
 
-    def overall_figures(self, cohort: Cohort, scores: Array, predicted: Array) -> dict[str, Any]:
-        counted = cohort.weights() > 0
-        return {
-            "auc_pooled": float(metrics.auc(cohort[counted].pooled(), scores[counted])),
-            "confusion": metrics.confusion(cohort, predicted),
-            "groups": self.groups,
-        }
+
+def decide(scores: Array) -> Array:
+    """The `predicted` column for calibrated probabilities."""
+    return (scores >= 0.5).astype(float)
+
+
+def accuracy(cohort: Cohort, scores: Array, predicted: Array, refitted: bool = True) -> Accuracy:
+    """All the figures that two groups are reported with. `predicted` is NaN for someone who has no label."""
+    is_decided = ~np.isnan(predicted)
+    decided = cohort[is_decided]
+    is_right = (predicted[is_decided] == 1) == decided.truth
+    weights = decided.weights()
+    return Accuracy(
+        n=len(cohort),
+        n_case=int(cohort.truth.sum()),
+        n_control=int((~cohort.truth).sum()),
+        auc=float(metrics.auc(cohort, scores)),
+        auc_ci=intervals.auc_interval(cohort, scores, refitted),
+        sensitivity_ci=intervals.share_interval(is_right, weights * decided.truth, decided.family, refitted),
+        specificity_ci=intervals.share_interval(is_right, weights * ~decided.truth, decided.family, refitted),
+        **metrics.rates(cohort, predicted),
+    )
+
+
+def _calibration(cohort: Cohort, scores: Array) -> dict[str, Any]:
+    """The Brier score and the calibration slope, with the groups weighing equally as the scores assume."""
+    weights = cohort.weights()
+    if not weights.any():
+        return {"brier": np.nan, "calibration_slope": np.nan}
+    log_odds = logit(np.clip(scores, 1e-9, 1 - 1e-9))
+    cases, controls = (log_odds[(weights > 0) & side] for side in (cohort.truth, ~cohort.truth))
+    slope = np.nan
+    # Where a threshold separates the groups, any steeper slope fits better still.
+    if cases.min() < controls.max() and controls.min() < cases.max():
+        spread = log_odds.std()
+        slope = (
+            fit_linear(log_odds[:, None] / spread, cohort.truth, 1e4 * weights[None], "logistic")[0].weights[0] / spread
+        )
+    return {
+        "brier": float(np.average((scores - cohort.truth) ** 2, weights=weights)),
+        "calibration_slope": float(slope),
+    }

@@ -17,8 +17,9 @@ from bids_asd.runtime.arrays import Array
 FALSE_DISCOVERY_RATE = 0.05
 EFFECT_COLUMNS = {
     "feature": "The measure, a column of measures.tsv",
-    "n": "People who have the measure and a known diagnosis",
-    "effect": "Cohen's d of cases minus controls, given the covariates; n/a where it cannot be estimated",
+    "n": "People who have the measure and a known diagnosis or target",
+    "effect": "Cohen's d of cases minus controls, or the partial correlation with --target, given the covariates; n/a "
+    "where it cannot be estimated",
     "ci_low": "Lower bound of its 95% interval",
     "ci_high": "Upper bound of its 95% interval",
     "p": "Two-sided p-value, uncorrected",

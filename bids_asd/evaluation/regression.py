@@ -16,13 +16,15 @@ class Regression:
     """Each measure's `slope`, its standard `error`, and the standard deviation of its residuals, `spread`.
 
     Each is (measures,), in the measure's units. `error` and `spread` are NaN for a measure that leaves no residual.
-    `freedom` is the degrees of freedom.
+    `freedom` is the degrees of freedom. A slope times `signal_per_slope` is the size of what the predictor explains,
+    over that of the residuals.
     """
 
     slope: Array
     error: Array
     spread: Array
     freedom: int
+    signal_per_slope: Array
 
     @property
     def p(self) -> Array:
@@ -58,7 +60,8 @@ def regress(values: Array, predictor: Array, design: Array, family: Array) -> Re
 
     variance = squares / n_people * (weights @ weights) + _variance_from_relatives(weights, residuals, family)
     error = np.sqrt(variance * n_families / freedom)
-    return Regression(slope, error, np.sqrt(squares / (n_people - n_parameters)), freedom)
+    spread = np.sqrt(squares / (n_people - n_parameters))
+    return Regression(slope, error, spread, freedom, np.sqrt(contrast @ contrast / squares))
 
 
 def _variance_from_relatives(weights: Array, residuals: Array, family: Array) -> Array:

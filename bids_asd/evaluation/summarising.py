@@ -1,7 +1,9 @@
 """From each person's score to the figures of the summary."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,14 +11,15 @@ import pandas as pd
 from bids_asd.dataset.roster import Roster
 from bids_asd.evaluation.baselines import Baseline, baseline_scores
 from bids_asd.evaluation.cohort import Cohort, Target
+from bids_asd.evaluation.confounds import confound_terms
 from bids_asd.evaluation.covariates import usable_covariates
 from bids_asd.evaluation.losses import who_was_lost
 from bids_asd.evaluation.permutations import p_value
-from bids_asd.evaluation.summary import Accuracy, Summary
+from bids_asd.evaluation.summary import AnySummary, Interval
 from bids_asd.runtime.arrays import Array
 
-# With fewer, no p-value can be 0.05.
-MIN_PERMUTATIONS_TO_JUDGE = 19
+# The half-widths of the headline's interval for which the number of people is estimated.
+_MARGINS = (0.1, 0.05, 0.025)
 
 
 def summarise(
@@ -24,28 +27,41 @@ def summarise(
     target: Target,
     predictions: pd.DataFrame,
     digests: Mapping[str, Iterable[str]],
+    baselines: Sequence[Baseline] = (),
     model: str | None = None,
-) -> Summary:
+) -> AnySummary:
     """The accuracy of the predictions, over the people whose target is known.
 
-    `digests` are of each person's data, and tell duplicates. `model` is the checksum of a saved model that gave the
-    scores; without one, they are cross-validated.
+    `digests` are of each person's data, and tell duplicates. The confounds among the `baselines`, which are of those
+    same people, are held equal in the adjusted figure. `model` is the checksum of a saved model that gave the scores;
+    without one, they are cross-validated.
     """
     refitted = model is None
     known = predictions[predictions[target.column].notna()]
-    people = roster.people.loc[known.index].assign(**{target.column: known[target.column]})
+    people = roster.people.loc[known.index].assign(**known.drop(columns=["site", "family"], errors="ignore"))
     cohort = Cohort.of(people, target, digests)
-    scores = known["score"].to_numpy(float)
-    predicted = known["predicted"].to_numpy(float)
+    scores = known[target.judged].to_numpy(float)
+    predicted = known[target.decided].to_numpy(float)
 
-    def within(rows: Array) -> Accuracy:
+    def within(rows: Array) -> Any:
         return target.accuracy(cohort[rows], scores[rows], predicted[rows], refitted)
 
+    overall = within(np.arange(len(cohort)))
+    beats_chance = overall.headline.interval[0] > target.chance
+    confounds = [baseline for baseline in baselines if baseline.is_confound and baseline.is_usable(cohort)]
+    terms = confound_terms(cohort, [confound.values for confound in confounds])
+    adjusted = target.adjusted(cohort, scores, terms, refitted)
     sites = {site: rows for site, rows in cohort.by_site().items() if site}
-    return Summary(
-        **vars(within(np.arange(len(cohort)))),
-        **target.overall_figures(cohort, scores, predicted),
-        beats_chance=target.interval(cohort, scores, refitted)[0] > target.chance,
+    return target.summary(
+        cohort,
+        people,
+        refitted,
+        **vars(overall),
+        **{f"{target.metric}_adjusted": adjusted.value, f"{target.metric}_adjusted_ci": adjusted.interval},
+        beats_chance=beats_chance,
+        beats_confounds=beats_chance and bool(confounds) and adjusted.interval[0] > target.chance,
+        confounds=[confound.key for confound in confounds],
+        n_for_margin=_people_needed(len(cohort), overall.headline.interval),
         n_predicted=len(predictions),
         n_duplicates=len(cohort) - len(np.unique(cohort.identity)),
         n_excluded=len(roster.exclusions),
@@ -55,6 +71,12 @@ def summarise(
         subgroups={name: within(rows) for name, rows in _subgroups(people, target).items()},
         model=model,
     )
+
+
+def _people_needed(n: int, interval: Interval) -> dict[str, int]:
+    """About how many people like these would narrow the interval to each of the margins that it does not yet reach."""
+    now = (interval[1] - interval[0]) / 2
+    return {f"{margin:g}": math.ceil(n * (now / margin) ** 2) for margin in _MARGINS if margin < now}
 
 
 def _subgroups(people: pd.DataFrame, target: Target) -> dict[str, Array]:
@@ -71,8 +93,8 @@ def _subgroups(people: pd.DataFrame, target: Target) -> dict[str, Array]:
 
 
 def with_baselines(
-    summary: Summary, cohort: Cohort, folds: Sequence[Array], scores: Array, baselines: Sequence[Baseline]
-) -> Summary:
+    summary: AnySummary, cohort: Cohort, folds: Sequence[Array], scores: Array, baselines: Sequence[Baseline]
+) -> AnySummary:
     """The summary with each baseline's own figure, and the gain of the model's `scores` over it.
 
     A baseline that is missing for most of a group has no figure.
@@ -88,13 +110,9 @@ def with_baselines(
     )
 
 
-def with_permutations(summary: Summary, observed: float, permuted: Sequence[float]) -> Summary:
-    """The summary with the p-value of the `observed` performance.
-
-    Given enough permutations to reach 0.05, the p-value decides in place of the interval whether it beats chance.
-    """
+def with_permutations(summary: AnySummary, target: Target, permuted: Sequence[float]) -> AnySummary:
+    """The summary with the p-value of its headline figure. The verdict stays that of the interval."""
     if not permuted:
         return summary
-    p = p_value(observed, permuted)
-    beats_chance = p <= 0.05 if len(permuted) >= MIN_PERMUTATIONS_TO_JUDGE else summary.beats_chance
-    return replace(summary, permutation_p=p, permutation_aucs=list(permuted), beats_chance=beats_chance)
+    figures: dict[str, Any] = {f"permutation_{target.metric}s": list(permuted)}
+    return replace(summary, permutation_p=p_value(summary.headline.value, permuted), **figures)

@@ -1,7 +1,7 @@
 """What an eyetrack analysis writes, whether it trained a model or applied one."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,27 @@ from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.cohort import Cohort, labelled, sites_of
 from bids_asd.evaluation.effects import Measures
 from bids_asd.eyetrack.measures.runs import tracked_share
-from bids_asd.eyetrack.measures.tables import area_names, descriptions, measure_person, measure_trials
+from bids_asd.eyetrack.measures.tables import area_names, descriptions, store_measures
 from bids_asd.eyetrack.model.rule import scored_areas
 from bids_asd.eyetrack.model.stimulus_alignment import require_aligned
 from bids_asd.eyetrack.model.viewing import Viewing
 from bids_asd.eyetrack.report.personal import personal_files
 from bids_asd.eyetrack.stimulus.prepared import Stimulus
 from bids_asd.eyetrack.viewers.eligibility import write_excluded_trials
+from bids_asd.eyetrack.viewers.measured import people_measures
 from bids_asd.eyetrack.viewers.people_gaze import PeopleGaze
+from bids_asd.eyetrack.viewers.reference import Reference
 from bids_asd.eyetrack.viewers.source import GazeData
 from bids_asd.eyetrack.viewers.time_courses import TimeCourses, compare_groups
 from bids_asd.report.results import GroupResults
 from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.errors import DataError, listing
+from bids_asd.runtime.parallel import Workers
 from bids_asd.storage.predictions import PredictionWriter
 from bids_asd.workflow.app import Findings
 from bids_asd.workflow.study import Study
 
+_CONFOUNDS = {"precision": "the tracker's precision", "offset": "calibration offset"}
 _AREA_BASELINES = {"faces": "time on faces", "geometric": "time on the geometric half"}
 
 
@@ -36,31 +41,44 @@ class EyetrackFindings(Findings):
     study: Study[GazeData]
     viewing: Viewing | None
 
-    def measures(self) -> Measures | None:
+    @cached_property
+    def measured(self) -> Measures | None:
+        """The measures of the `viewing`, which must be set before this is first asked for."""
         if not self.viewing:
             return None
         gaze = self.viewing.gaze
         people = self.study.people.index
         traces = self.study.data.traces_of(people)
-        trials = measure_trials(traces, gaze.shown, self.viewing.offsets, self.viewing.is_recalibrated)
-        person_of_trial = gaze.person_of_recording[gaze.points.trials.recording]
-        bounds = np.searchsorted(person_of_trial, np.arange(len(people) + 1))
-        names = area_names(gaze.shown.areas.values())
-        rows = [
-            measure_person({name: column[start:stop] for name, column in trials.items()}, names)
-            for start, stop in pairwise(bounds)
-        ]
-        described = descriptions(names)
-        return Measures(pd.DataFrame(rows, people, list(described)), described)
+        values = people_measures(gaze, traces, self.viewing.offsets, self.viewing.is_recalibrated).set_axis(people)
+        return Measures(values, descriptions(area_names(gaze.shown.areas.values())))
+
+    def measures(self) -> Measures | None:
+        return self.measured
+
+    def gaze_baselines(self, measured: PeopleGaze) -> list[Baseline]:
+        """The simple measures that the score must beat: those of quality, and of the gaze as it was `measured`."""
+        assert self.measured
+        lost = 1 - tracked_shares(self.study)[:, None]
+        baselines = [Baseline("missing_data", "share of gaze lost", lost, is_confound=True)]
+        for column, name in _CONFOUNDS.items():
+            values = self.measured.values[[column]].to_numpy()
+            if not np.isnan(values).all():
+                baselines.append(Baseline(column, name, values, is_confound=True))
+        scored = scored_areas(list(measured.shown.areas.values()))
+        for area, name in _AREA_BASELINES.items():
+            if area in scored:
+                shares = measured.person_means(measured.points.in_areas(measured.shown.areas, [area]))
+                baselines.append(Baseline(f"time_on_{area}", name, shares))
+        return baselines
 
     def personal_files(self, writer: PredictionWriter, predictions: pd.DataFrame) -> dict[str, Callable[[], None]]:
         return personal_files(writer, self.study, predictions, self.viewing)
 
     def write_tables(self, results: GroupResults[Any]) -> TimeCourses:
-        """Write the excluded trials and the time courses, and return the latter."""
+        """Write the excluded trials and any groups' time courses, and return the latter."""
         study = self.study
         write_excluded_trials(study, results.outputs.group)
-        if not self.viewing:
+        if not self.viewing or results.settings.target:
             return TimeCourses({}, {})
         known = labelled(study.people, study.target)
         rows = study.people.index.get_indexer(known.index)
@@ -75,15 +93,25 @@ def tracked_shares(study: Study[GazeData]) -> Array:
     return np.array([tracked_share(runs) for runs in study.data.runs_of(study.people.index).values()])
 
 
-def gaze_baselines(study: Study[GazeData], gaze: PeopleGaze) -> list[Baseline]:
-    """The simple measures that the score must beat, each (people, 1) from 0 to 1, of the gaze as it was measured."""
-    baselines = [Baseline("missing_data", "share of gaze lost", 1 - tracked_shares(study)[:, None])]
-    scored = scored_areas(list(gaze.shown.areas.values()))
-    for area, name in _AREA_BASELINES.items():
-        if area in scored:
-            shares = gaze.person_means(gaze.points.in_areas(gaze.shown.areas, [area]))
-            baselines.append(Baseline(f"time_on_{area}", name, shares))
-    return baselines
+def store_offsets(data: GazeData, people: Sequence[str], offsets: Array, workers: Workers) -> None:
+    """Add the (recordings, 2) offsets, which only a model can give one person, to each run's table of measures."""
+    runs = [run for own in data.runs_of(people).values() for run in own]
+    ends = np.cumsum([len(data.traces[run.stem]) for run in runs])
+    tasks = {
+        run.stem: partial(store_measures, run, data.shown.only(run.sidecar["Stimuli"]), own)
+        for run, own in zip(runs, np.split(offsets, ends[:-1]), strict=True)
+        if not np.isnan(own).all()
+    }
+    workers.run("", tasks)
+
+
+def require_same_areas(reference: Reference, gaze: PeopleGaze) -> None:
+    """Stop if a model's training stimulus has other scored areas than it had in training."""
+    if changed := reference.with_other_areas(gaze.shown):
+        raise DataError(
+            f"The model scores the time on {listing(reference.area_names)}, and for {listing(changed)} these "
+            "areas are not as they were in training. Use the JSON file that was beside each in training."
+        )
 
 
 def check_against_stimuli(study: Study[GazeData], gaze: PeopleGaze, stimuli: Sequence[Stimulus]) -> None:

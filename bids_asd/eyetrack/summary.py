@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bids_asd.evaluation.summary import Accuracy, Summary
+from bids_asd.evaluation.summary import Accuracy, Summary, TargetSummary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,3 +60,10 @@ class EyetrackSummary(Summary):
     n_scenes: int | None = None
     held_out_scenes: Accuracy | None = None
     as_published: Published | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EyetrackTargetSummary(TargetSummary):
+    """The results of an eyetrack analysis of a --target. `weights` are the model's, for one standard deviation each."""
+
+    weights: dict[str, float]

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from bids_asd.evaluation.diagnosis import accuracy
 from bids_asd.evaluation.folds import require_enough
 from bids_asd.evaluation.nested import shuffled_for_comparison
 from bids_asd.evaluation.summary import Accuracy, Summary
-from bids_asd.eyetrack.findings import EyetrackFindings, check_against_stimuli, gaze_baselines, tracked_shares
+from bids_asd.eyetrack.findings import EyetrackFindings, check_against_stimuli, tracked_shares
 from bids_asd.eyetrack.model.attention import AttentionSettings
 from bids_asd.eyetrack.model.evaluation import Evaluation, cross_validated_scores, evaluate
 from bids_asd.eyetrack.model.fitting import TrainingData
@@ -62,7 +63,7 @@ class EyetrackTraining(EyetrackFindings, Training[EyetrackModel]):
         self.columns = {"score": decisions.score, "predicted": decisions.predicted}
         self.model = self._final_model()
         self.card = describe_model(self.model)
-        self.baselines = gaze_baselines(study, self._data.gaze)
+        self.baselines = self.gaze_baselines(self._data.gaze)
         self.cross_validate = partial(cross_validated_scores, self._data)
 
     def summarise(self, shared: Summary) -> EyetrackSummary:
@@ -90,8 +91,7 @@ class EyetrackTraining(EyetrackFindings, Training[EyetrackModel]):
         return training_parts(results, self.study.data, self.viewing, self.write_tables(results), features)
 
     def _accuracy(self, decisions: Decisions) -> Accuracy:
-        cohort = self.study.cohort
-        return cohort.target.accuracy(cohort, decisions.score, decisions.predicted)
+        return accuracy(self.study.cohort, decisions.score, decisions.predicted)
 
     def _final_model(self) -> EyetrackModel:
         """The model to save: the fit on everybody, with the cross-validated AUC of each rule."""

@@ -1,4 +1,4 @@
-"""Turns raw scores into a probability of being a case."""
+"""Turns a model's raw scores into a probability of being a case, or into a target's units."""
 
 from dataclasses import dataclass
 
@@ -50,3 +50,19 @@ class Calibration:
     def log_odds(self, scores: Array) -> Array:
         """The logit of the `probability`."""
         return scores @ self.slopes + self.intercept
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """Takes a raw score to a standard one by its `spread`, and that to a target's excess over its mean by a `unit`."""
+
+    spread: float
+    unit: float
+
+    @classmethod
+    def fit(cls, scores: Array, excess: Array) -> "Rescaling":
+        """Fit by least squares through zero. `scores` and the targets' `excess` over their means are (people,)."""
+        spread = float(np.sqrt(np.mean(scores**2)))
+        if spread < 1e-12:
+            return cls(1.0, 0.0)
+        return cls(spread, float(max(np.mean(scores * excess) / spread, MIN_SLOPE * excess.std())))

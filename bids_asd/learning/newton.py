@@ -1,4 +1,4 @@
-"""L2-penalised logistic regression and linear SVMs that stay solved as features leave.
+"""L2-penalised logistic regression, linear SVMs and ridge regression that stay solved as features leave.
 
 Each fit minimises `weights @ loss + |coefficients|**2 / 2` by conjugate gradients, preconditioned with the inverse
 of an earlier Hessian. When a feature leaves, a rank-one correction of that inverse moves the solution almost to
@@ -46,8 +46,13 @@ def squared_hinge(decisions: Array, signs: Array, weights: Array) -> tuple[Array
     return curvature * (decisions - signs), curvature
 
 
+def squared(decisions: Array, numbers: Array, weights: Array) -> tuple[Array, Array]:
+    """Like `logistic`, for half the squared error in predicting `numbers`."""
+    return weights * (decisions - numbers), weights
+
+
 # As in scikit-learn, LogisticRegression leaves the intercept free and LinearSVC penalises it.
-_LOSSES = {"logistic": (logistic, 0.0), "squared_hinge": (squared_hinge, 1.0)}
+_LOSSES = {"logistic": (logistic, 0.0), "squared_hinge": (squared_hinge, 1.0), "squared": (squared, 0.0)}
 
 
 def _times(matrices: Array, vectors: Array) -> Array:
@@ -91,8 +96,8 @@ class LinearFits:
     """Several linear models of one shape, which are fitted together and refitted cheaply as features leave.
 
     `features` is (problems, rows, features). Its first axis may be 1 for problems that share their features, if none is
-    to be dropped. `is_positive` is (rows,) and `weights` is (problems, rows); rows of weight 0 are only scored. `loss`
-    is "logistic" or "squared_hinge".
+    to be dropped. `truth` is (rows,) and `weights` is (problems, rows); rows of weight 0 are only scored. `loss` is
+    "logistic" or "squared_hinge" where the truth is a mask of the positive rows, and "squared" where it is numbers.
 
     Call `converge`, read the fit, `drop` a feature, and repeat. `decisions` has the scores, as (problems, rows).
     `coefficients` has a row for each problem, with the intercept last. It narrows from time to time as features leave,
@@ -100,14 +105,14 @@ class LinearFits:
     for one that has left.
     """
 
-    def __init__(self, features: Array, is_positive: Array, weights: Array, loss: str) -> None:
+    def __init__(self, features: Array, truth: Array, weights: Array, loss: str) -> None:
         n_shared, n_rows, n_features = features.shape
         self._derivatives, self._intercept_penalty = _LOSSES[loss]
         self._exact = np.ones((n_shared, n_features + 1, n_rows))
         self._exact[:, :-1] = features.transpose(0, 2, 1)
         trace = np.vecdot(np.einsum("pfr,pfr->pr", self._exact, self._exact), weights).max()
         self._is_well_scaled = trace < _LARGEST_ROUGH_TRACE
-        self._signs = np.where(is_positive, 1.0, -1.0)
+        self._truth = truth if loss == "squared" else np.where(truth, 1.0, -1.0)
         self._weights = weights
         self._problems = np.arange(len(weights))
         self.columns = np.tile(np.arange(n_features + 1), (len(weights), 1))
@@ -148,7 +153,7 @@ class LinearFits:
     def _sum_anew(self) -> tuple[Array, Array]:
         """Compute the decisions and the gradient without the rounding of earlier steps. Returns slope and curvature."""
         self.decisions = _transposed_times(self._exact, self.coefficients)
-        self._slope, curvature = self._derivatives(self.decisions, self._signs, self._weights)
+        self._slope, curvature = self._derivatives(self.decisions, self._truth, self._weights)
         self._loss_gradient = _times(self._exact, self._slope)
         return self._slope, curvature
 
@@ -197,7 +202,7 @@ class LinearFits:
 
         It is given what the last step took from the `coefficients` and from the `decisions`, in their shapes.
         """
-        slope, curvature = self._derivatives(self.decisions, self._signs, self._weights)
+        slope, curvature = self._derivatives(self.decisions, self._truth, self._weights)
         earlier = None
         for iteration in range(MAX_ITERATIONS):
             if iteration >= 2:
@@ -243,7 +248,7 @@ class LinearFits:
         bracket: tuple[Array, Array] | None = None
         for remaining_tries in reversed(range(30)):
             moved = self.decisions - length[:, None] * change
-            slope, curvature = self._derivatives(moved, self._signs, self._weights)
+            slope, curvature = self._derivatives(moved, self._truth, self._weights)
             descent_left = descent + np.vecdot(slope - self._slope, change) - length * stiffness
             unsettled = np.abs(descent_left) > 0.1 * np.abs(descent) + 1e-18
             if not remaining_tries or not unsettled.any():
@@ -258,14 +263,14 @@ class LinearFits:
         return length, slope, curvature
 
 
-def fit_linear(features: Array, is_positive: Array, weights: Array, loss: str, tolerance: float = 1e-4) -> list[Linear]:
-    """Fit an L2-penalised logistic regression or linear SVM for each row of `weights`.
+def fit_linear(features: Array, truth: Array, weights: Array, loss: str, tolerance: float = 1e-4) -> list[Linear]:
+    """Fit an L2-penalised linear model for each row of `weights`.
 
-    `features` is (rows, features) and `is_positive` is (rows,). `weights` is (models, rows): the sample weights times
-    scikit-learn's `C`. `loss` is "logistic" or "squared_hinge". Fitting ends when a step moves no score by more than
+    `features` is (rows, features) and `truth` is (rows,). `weights` is (models, rows): the sample weights times
+    scikit-learn's `C`. `loss` is as in `LinearFits`. Fitting ends when a step moves no score by more than
     `tolerance` times the standard deviation of that model's scores.
     """
-    fits = LinearFits(features[None], is_positive, weights, loss)
+    fits = LinearFits(features[None], truth, weights, loss)
 
     def is_close_enough(_: Array, change: Array) -> bool:
         return bool((np.abs(change).max(axis=1) <= tolerance * fits.decisions.std(axis=1)).all())

@@ -123,23 +123,24 @@ def _draw_calibration(axes: Axes, is_case: Array, scores: Array, weights: Array)
 
 
 @_chart
-def intervals(rows: Sequence[tuple[str, float, Sequence[float]]]) -> Figure:
-    """A forest plot of AUCs. Each row is a label, an AUC and its interval, and the first stands out."""
+def intervals(rows: Sequence[tuple[str, float, Sequence[float]]], metric: str, chance: float) -> Figure:
+    """A forest plot of AUCs or correlations. Each row is a label, a figure and its interval; the first stands out."""
     labels, values, bounds = zip(*rows, strict=True)
     figure, axes = _axes(7.5, 0.9 + 0.23 * len(rows), left=_label_room(labels))
     colours = [CASE] + [CONTROL] * (len(rows) - 1)
     places = range(len(rows))
-    axes.axvline(0.5, color=NEUTRAL, linestyle=":", linewidth=1)
+    axes.axvline(chance, color=NEUTRAL, linestyle=":", linewidth=1)
     axes.hlines(places, *np.transpose(bounds), colors=colours)
     axes.scatter(values, places, c=colours, s=24, clip_on=False)
     axes.set_yticks(places, map(_short, labels))
-    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6), xlabel="AUC, with its 95% interval; 0.5 is chance")
+    label = f"{metric}, with its 95% interval; {chance:g} is chance"
+    axes.set(xlim=(2 * chance - 1, 1), ylim=(len(rows) - 0.4, -0.6), xlabel=label)
     return figure
 
 
 @_chart
-def effects(rows: Sequence[tuple[str, float, Sequence[float]]], is_found: Array, groups: Mapping[str, str]) -> Figure:
-    """A forest plot of Cohen's d. Each row is a label, a d and its interval, and has a filled mark if it `is_found`."""
+def effects(rows: Sequence[tuple[str, float, Sequence[float]]], is_found: Array, name: str) -> Figure:
+    """A forest plot of effects called `name`. A row is a label, an effect and its interval, filled if `is_found`."""
     labels, values, bounds = zip(*rows, strict=True)
     figure, axes = _axes(7.5, 0.9 + 0.23 * len(rows), left=_label_room(labels, _FEATURE_LENGTH))
     colours = np.where(np.array(values) > 0, CASE, CONTROL)
@@ -148,18 +149,30 @@ def effects(rows: Sequence[tuple[str, float, Sequence[float]]], is_found: Array,
     axes.hlines(places, *np.transpose(bounds), colors=colours)
     axes.scatter(values, places, c=np.where(is_found, colours, "white"), edgecolors=colours, s=24, zorder=3)
     axes.set_yticks(places, [_short(label, _FEATURE_LENGTH) for label in labels])
-    difference = f"{_short(groups['case'])} minus {_short(groups['control'])}"
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"Cohen's d of {difference}, with its 95% interval")
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"{_short(name, 60)}, with its 95% interval")
     return figure
 
 
 @_chart
-def permutations(permuted: Sequence[float], observed: float) -> Figure:
-    """A histogram of the AUCs with `permuted` diagnoses, and a line at the `observed` one."""
+def predicted_against_true(truth: Array, scores: Array, name: str) -> Figure:
+    """The mean `scores` of up to ten bands of the `truth`, with their middle halves. A dot each would show people."""
+    figure, axes = _axes(4.6, 3.8, left=0.8)
+    bands = np.array_split(np.argsort(truth, kind="stable"), int(np.clip(len(truth) // 10, 1, 10)))
+    places = [truth[rows].mean() for rows in bands]
+    axes.vlines(places, *np.transpose([np.percentile(scores[rows], [25, 75]) for rows in bands]), colors=CONTROL)
+    axes.plot(places, [scores[rows].mean() for rows in bands], "o-", color=CONTROL, markersize=4)
+    axes.plot([places[0], places[-1]], [places[0], places[-1]], color=NEUTRAL, linestyle=":", linewidth=1)
+    axes.set(xlabel=f"True {_short(name)}", ylabel="Predicted")
+    return figure
+
+
+@_chart
+def permutations(permuted: Sequence[float], observed: float, metric: str) -> Figure:
+    """A histogram of the figures with a `permuted` target, and a line at the `observed` one."""
     figure, axes = _axes(6, 2.5)
-    axes.hist(permuted, 20, color=NEUTRAL, label="Permuted diagnoses")
-    axes.axvline(observed, color=CASE, linewidth=2, label="True diagnoses")
-    axes.set(xlabel="AUC", ylabel="Permutations")
+    axes.hist(permuted, 20, color=NEUTRAL, label="Permuted")
+    axes.axvline(observed, color=CASE, linewidth=2, label="True")
+    axes.set(xlabel=metric, ylabel="Permutations")
     axes.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 0.98))
     return figure
 

@@ -11,6 +11,8 @@ from importlib.resources import files
 
 import numpy as np
 
+from bids_asd.report.page import rounded
+
 _SEQUENTIAL = np.array([(247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107)])
 _DIVERGING = np.array([(0, 90, 150), (120, 180, 220), (250, 250, 250), (240, 165, 110), (190, 75, 0)])
 _NO_VALUE = "#D1D5DB"
@@ -63,10 +65,6 @@ def _palette(diverging: bool) -> list[str]:
     return ["#{:02x}{:02x}{:02x}".format(*map(round, colour)) for colour in zip(*channels, strict=True)]
 
 
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
 @dataclass(frozen=True)
 class CortexMap:
     """A picture of both hemispheres, outer and inner, with each region coloured by its value.
@@ -100,8 +98,8 @@ class CortexMap:
             f"{definitions(self.parcellation) if standalone else ''}"
             f'<g stroke="#4B5563" stroke-width="1.6" stroke-linejoin="round">{regions}</g>{bar}'
             '<g font-family="sans-serif" font-size="28" fill="#374151">'
-            f'<g text-anchor="middle">{views}</g><text x="776" y="414" text-anchor="end">{_rounded(self.low)}</text>'
-            f'<text x="1226" y="414">{_rounded(self.high)} {escape(self.unit)}</text></g></svg>'
+            f'<g text-anchor="middle">{views}</g><text x="776" y="414" text-anchor="end">{rounded(self.low)}</text>'
+            f'<text x="1226" y="414">{rounded(self.high)} {escape(self.unit)}</text></g></svg>'
         )
 
     def _region(self, name: str, palette: list[str]) -> str:
@@ -113,4 +111,4 @@ class CortexMap:
         span = (self.high - self.low) or 1
         percent = round(100 * (value - self.low) / span)
         colour = palette[min(100, max(0, percent))]
-        return f'<use href="#{name}" fill="{colour}"><title>{hemisphere} {region}: {_rounded(value)}</title></use>'
+        return f'<use href="#{name}" fill="{colour}"><title>{hemisphere} {region}: {rounded(value)}</title></use>'

@@ -9,11 +9,12 @@ from typing import Any
 import pandas as pd
 
 from bids_asd.dataset.validator import Validation
-from bids_asd.report.accuracy import accuracy_sections, evaluation_methods, verdict
+from bids_asd.report.accuracy import accuracy_sections, evaluation_methods
 from bids_asd.report.effects import effects_methods, effects_section
 from bids_asd.report.page import Page, Section, Table
 from bids_asd.report.people import people_section
 from bids_asd.report.results import GroupResults, OwnParts
+from bids_asd.report.verdict import verdict
 from bids_asd.runtime.errors import AppError
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.derivatives import provenance
@@ -24,31 +25,29 @@ _PRIVATE = ("participant_label", "dask_scheduler", "bids_dir", "output_dir", "wo
 
 
 def write_group_report(
-    results: GroupResults[Any],
-    own: OwnParts,
-    baseline_names: Mapping[str, str],
-    validation: Validation,
-    card: Mapping[str, str],
+    results: GroupResults[Any], own: OwnParts, validation: Validation, card: Mapping[str, str]
 ) -> None:
-    """Write group.html, with the app's `own` parts. `baseline_names` has the words for each baseline's key."""
+    """Write group.html, with the app's `own` parts."""
     settings = results.settings
-    groups = results.summary.groups
+    summary = results.summary
     effects = results.effects
-    methods = [own.methods, evaluation_methods(results), effects_methods(effects) if effects else ""]
+    evaluation, cited = evaluation_methods(results)
+    methods = [own.methods, evaluation, effects_methods(effects) if effects else ""]
     sections = [
         people_section(results),
-        *accuracy_sections(results, own.comparisons, baseline_names),
+        *accuracy_sections(results, own.comparisons),
         *([_predictions(results.predictions)] if settings.model else []),
         *([effects_section(results, effects)] if effects else []),
         *own.sections,
         _validation(validation),
-        Section("Methods", [" ".join(filter(None, methods)), *own.references]),
+        Section("Methods", [" ".join(filter(None, methods)), *own.references, *cited]),
         Section("Model card", [Table([], list(card.items()))]),
         _provenance(settings),
     ]
-    title = f"{settings.app} group report: {groups['case']} and {groups['control']}"
-    headline, lead = verdict(results, baseline_names)
-    page = Page(title, _dataset_name(settings.bids_dir), headline, lead, sections, own.definitions)
+    subject = settings.target or f"{summary.groups['case']} and {summary.groups['control']}"
+    title = f"{settings.app} group report: {subject}"
+    headline, lead = verdict(results)
+    page = Page(title, _dataset_name(settings.bids_dir), headline, lead, sections, own.definitions, is_folded=True)
     page.write(results.outputs.group_report)
 
 

@@ -16,6 +16,7 @@ from bids_asd.storage.files import write
 
 # From Okabe and Ito's palette, which stays distinct under colour blindness.
 CASE, CONTROL, NEUTRAL = "#D55E00", "#0072B2", "#6B7280"
+_NO_VERDICT = "No verdict: the model is not shown to beat chance"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Page:
     """One self-contained HTML report.
 
     `headline` and the `lead` sentences stand in a box above the sections. `definitions` is SVG that its pictures refer
-    to, and is not escaped.
+    to, and is not escaped. If it `is_folded`, each section is a line that opens.
     """
 
     title: str
@@ -90,6 +91,7 @@ class Page:
     lead: Sequence[str] = ()
     sections: Sequence[Section] = field(default_factory=list)
     definitions: str = ""
+    is_folded: bool = False
 
     def write(self, path: Path) -> None:
         """Render the page, and write it to `path`."""
@@ -109,6 +111,11 @@ def interval(value: float, bounds: Sequence[float]) -> str:
     return "n/a" if math.isnan(value) else f"{value:.2f} ({bounds[0]:.2f} to {bounds[1]:.2f})"
 
 
+def rounded(value: float) -> str:
+    """A value in any unit, to three digits, or whole if it has more."""
+    return "n/a" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def percent(value: float | None) -> str:
     """A share from 0 to 1 as a whole percentage, or n/a if there is none."""
     return "n/a" if value is None or math.isnan(value) else f"{value:.0%}"
@@ -118,14 +125,29 @@ def describe_prediction(prediction: dict[str, Any]) -> tuple[str, list[str]]:
     """The headline and lead of a participant's report, from the content of their `_prediction.json`."""
     if "excluded" in prediction:
         return "No prediction", [f"Left out: {prediction['excluded']}"]
-    headline, meaning = _verdict(prediction) if prediction["model_beats_chance"] else _no_verdict(prediction)
-    source = f"From the {prediction['model']}. Cross-validated AUC, where 0.5 is chance: {prediction['model_auc']}."
-    lead = [meaning, source]
+    if "target_column" in prediction:
+        headline, meaning = _number(prediction)
+        accuracy = f"Cross-validated r, where 0 is chance: {prediction['model_r']}"
+    else:
+        headline, meaning = _verdict(prediction) if prediction["model_beats_chance"] else _no_verdict(prediction)
+        accuracy = f"Cross-validated AUC, where 0.5 is chance: {prediction['model_auc']}"
+    lead = [meaning, f"From the {prediction['model']}. {accuracy}."]
     if prediction.get("rule"):
         lead.append(f"Rule: {prediction['rule']}.")
     if prediction.get("outside_training_range"):
         lead.append(f"Outside the training range, so less reliable: {prediction['outside_training_range']}.")
     return headline, lead
+
+
+def _number(prediction: dict[str, Any]) -> tuple[str, str]:
+    """The headline for a person's predicted target, and a sentence on how far to trust it."""
+    name, score = prediction["target_column"], rounded(prediction["score"])
+    if not prediction["model_beats_chance"]:
+        meaning = f"Its estimate of {name} is {score}, which should not be read as evidence about this person."
+        return _NO_VERDICT, meaning
+    if not prediction["calibrated"]:
+        return f"Uncalibrated {name}: {score}", "It only ranks people who were measured in the same way."
+    return f"Predicted {name}: {score}", f"The model's mean absolute error is {prediction['model_mae']}."
 
 
 def _verdict(prediction: dict[str, Any]) -> tuple[str, str]:
@@ -149,7 +171,7 @@ def _no_verdict(prediction: dict[str, Any]) -> tuple[str, str]:
         f"Its {kind} for {prediction['groups']['case']} is {prediction['score']:.2f}, "
         "which should not be read as evidence about this person."
     )
-    return "No verdict: the model is not shown to beat chance", meaning
+    return _NO_VERDICT, meaning
 
 
 def _probability(score: float) -> str:

@@ -1,49 +1,96 @@
 """The group report's account of who was analysed, and who was left out."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
+from bids_asd.evaluation.cohort import labelled
 from bids_asd.evaluation.covariates import dropped_covariates
-from bids_asd.report.page import Section, Table
+from bids_asd.report.effects import mean_and_sd
+from bids_asd.report.page import Heading, Section, Table
 from bids_asd.report.results import MIN_DESCRIBED, GroupResults
 
 _HEADER = ["Site", "Group", "People", "Median age (range)", "Sex"]
-# With more rows for the sites than this, they are folded away in a table of their own.
-_MOST_SITE_ROWS = 8
 
 
 def people_section(results: GroupResults[Any]) -> Section:
-    """The section on participants: each group's size, ages and sexes, overall and by site, and the exclusions."""
+    """The section on participants: who was left out, and what each group is like, overall and by site."""
     roster = results.roster
     summary = results.summary
-    blocks: list[Any] = [f"{len(roster.people)} of {len(roster.considered)} people were included."]
+    blocks: list[Any] = [f"{len(roster.people)} of {len(roster.considered)} people were included.", _flow(results)]
+    if roster.exclusions:
+        blocks.append("exclusions.tsv says who was left out, and why.")
     if len(roster.people) >= MIN_DESCRIBED:
-        blocks += _cohort_tables(results)
+        blocks += [Heading("Table 1"), _characteristics(results), _by_site(results)]
     if small := [site for site, part in summary.sites.items() if part.n < MIN_DESCRIBED]:
         blocks.append(f"These sites have under {MIN_DESCRIBED} people, and are not described: {', '.join(small)}.")
     if lonely := summary.single_class_sites:
-        blocks.append(f"These sites have only one group, and count in no figure: {', '.join(lonely)}.")
+        blocks.append(f"These sites have only one group or value, and count in no figure: {', '.join(lonely)}.")
     if dropped := [name.lstrip("+") for name in dropped_covariates(roster.people, results.target)]:
-        blocks.append(f"Missing for most of a group, so in no baseline, effect or subgroup: {', '.join(dropped)}.")
-    if roster.exclusions:
-        blocks += [_exclusions(results), "exclusions.tsv says who was left out, and why."]
+        blocks.append(
+            f"Missing for most of a group, so in no model, baseline, effect or subgroup: {', '.join(dropped)}."
+        )
     return Section("Participants", blocks)
 
 
-def _cohort_tables(results: GroupResults[Any]) -> list[Table]:
-    groups = results.group_of(results.roster.people, "diagnosis unknown")
+def _flow(results: GroupResults[Any]) -> Table:
+    """How many of each group were considered, were left out for each kind of reason in turn, and were analysed."""
+    roster = results.roster
+    groups = results.group_of(roster.considered, "other or unknown")
+    # A rare diagnosis could tell who someone is.
+    if results.settings.target:
+        groups = groups.where(groups.map(groups.value_counts()) >= MIN_DESCRIBED, "other or unknown")
+    by_kind = defaultdict(list)
+    for person, exclusion in roster.exclusions.items():
+        by_kind[f"Left out: {exclusion.kind}"].append(person)
+    steps = {"Considered": list(roster.considered.index), **by_kind, "Analysed": list(roster.people.index)}
+    names = sorted(set(groups)) if groups.nunique() > 1 else []
+    rows = [[step, len(own), *((groups[own] == name).sum() for name in names)] for step, own in steps.items()]
+    return Table(["Flow of participants", "People", *names], rows)
+
+
+def _characteristics(results: GroupResults[Any]) -> Table:
+    """Each group's age, sex and data quality, and any column that a flag named."""
+    people = results.roster.people
+    columns = {name: people[name] for name in ("age", "sex") if name in people}
+    for name, column in results.roster.participants.named.items():
+        if name == results.settings.target and "target" in people:
+            columns[name] = people["target"]
+        elif column.startswith(("+", "@")) and column in people:
+            columns[name] = people[column]
+    known = labelled(people, results.target).index
+    for baseline in results.baselines:
+        if baseline.is_confound and baseline.key not in results.settings.confounds:
+            columns[baseline.name] = pd.Series(baseline.values[:, 0], known).reindex(people.index)
+    members = people.groupby(results.group_of(people, "diagnosis unknown")).groups
+    groups = {str(name): own for name, own in members.items() if len(own) >= MIN_DESCRIBED}
+    rows: list[list[Any]] = [["People", *map(len, groups.values())]]
+    rows += [[name, *(_describe(column[own], name) for own in groups.values())] for name, column in columns.items()]
+    return Table(["Mean (SD), or count", *groups], rows)
+
+
+def _describe(column: pd.Series, name: str) -> str | None:
+    """One group's cell. A column that too few have is not described, and a rare category is not named."""
+    if column.count() < MIN_DESCRIBED:
+        return None
+    if column.dtype.kind == "f":
+        return mean_and_sd(column) + _unknown(column)
+    counts = column.value_counts().sort_index()
+    is_named = (counts >= MIN_DESCRIBED) | (name == "sex")
+    cells = [f"{count} {level}" for level, count in counts[is_named].items()]
+    return ", ".join(cells + [f"{counts[~is_named].sum()} other"] * (not is_named.all())) + _unknown(column)
+
+
+def _by_site(results: GroupResults[Any]) -> Table:
     people = results.roster.people.reindex(columns=["site", "age", "sex"])
-    site_sizes = people["site"].map(people["site"].value_counts())
-    sites = people["site"].where(site_sizes >= MIN_DESCRIBED)
-    overall = [_row("All", group, members) for group, members in people.groupby(groups)]
-    by_site = [_row(site, group, members) for (site, group), members in people.groupby([sites, groups])]
-    if len(by_site) <= _MOST_SITE_ROWS:
-        tables = [Table(_HEADER, overall + by_site)]
-    else:
-        tables = [Table(_HEADER, overall), Table(_HEADER, by_site, "The cohort by site")]
-    return [table.without_empty_columns() for table in tables]
+    groups = results.group_of(results.roster.people, "diagnosis unknown")
+    if results.settings.target:
+        groups = groups.where(groups.map(groups.value_counts()) >= MIN_DESCRIBED)
+    sites = people["site"].where(people["site"].map(people["site"].value_counts()) >= MIN_DESCRIBED)
+    rows = [_row("All", group, members) for group, members in people.groupby(groups)]
+    rows += [_row(site, group, members) for (site, group), members in people.groupby([sites, groups])]
+    return Table(_HEADER, rows, "The cohort by site").without_empty_columns()
 
 
 def _row(site: str, group: Any, members: pd.DataFrame) -> list[Any]:
@@ -62,15 +109,3 @@ def _row(site: str, group: Any, members: pd.DataFrame) -> list[Any]:
 def _unknown(column: pd.Series) -> str:
     n_missing = column.isna().sum()
     return f", {n_missing} unknown" if n_missing else ""
-
-
-def _exclusions(results: GroupResults[Any]) -> Table:
-    groups = results.group_of(results.roster.considered, "other or unknown")
-    by_kind: dict[str, Counter[str]] = defaultdict(Counter)
-    for person, exclusion in results.roster.exclusions.items():
-        by_kind[exclusion.kind][groups[person]] += 1
-    rows = [
-        (kind, counts.total(), ", ".join(f"{count} {group}" for group, count in sorted(counts.items())))
-        for kind, counts in by_kind.items()
-    ]
-    return Table(["Left out because", "People", "Groups"], sorted(rows, key=lambda row: -row[1]))

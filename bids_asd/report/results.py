@@ -8,15 +8,16 @@ from typing import Generic, NamedTuple, TypeVar
 import pandas as pd
 
 from bids_asd.dataset.roster import Roster
+from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.cohort import Target
 from bids_asd.evaluation.effects import Effects
-from bids_asd.evaluation.summary import Interval, Summary
+from bids_asd.evaluation.summary import AnySummary, Interval, Summary
 from bids_asd.report.page import Picture, Section
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.analysis import Outputs
 from bids_asd.storage.files import write
 
-AppSummary = TypeVar("AppSummary", bound=Summary)
+AppSummary = TypeVar("AppSummary", bound=AnySummary)
 # Fewer people than this are counted, but not described.
 MIN_DESCRIBED = 5
 _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg"}
@@ -24,7 +25,10 @@ _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpg": "image/jpeg"}
 
 @dataclass(frozen=True)
 class GroupResults(Generic[AppSummary]):
-    """The results of one analysis, and where its files go. `predictions` has a row for each of the roster's people."""
+    """The results of one analysis, and where its files go. `predictions` has a row for each of the roster's people.
+
+    The `baselines` are of those whose target is known.
+    """
 
     settings: Settings
     outputs: Outputs
@@ -32,7 +36,13 @@ class GroupResults(Generic[AppSummary]):
     target: Target
     predictions: pd.DataFrame
     summary: AppSummary
-    effects: Effects | None = None
+    effects: Effects | None
+    baselines: Sequence[Baseline]
+
+    @property
+    def baseline_names(self) -> dict[str, str]:
+        """The words for each baseline's key."""
+        return {baseline.key: baseline.name for baseline in self.baselines}
 
     def save_figure(self, name: str, content: bytes | str) -> None:
         """Write a figure to group/figures, under a name that any file system takes."""
@@ -46,6 +56,9 @@ class GroupResults(Generic[AppSummary]):
 
     def group_of(self, people: pd.DataFrame, unknown: str) -> pd.Series:
         """The name of each person's group, or `unknown`, for rows of the roster."""
+        if not isinstance(self.summary, Summary):
+            names = people["group"] if "group" in people else pd.Series("everybody", people.index)
+            return names.astype("str").fillna(unknown)
         groups = self.summary.groups
         codes = people.reindex(columns=[self.target.column])[self.target.column]
         return codes.map({1: groups["case"], 0: groups["control"]}).astype("str").fillna(unknown)

@@ -35,6 +35,9 @@ class Settings:
     case: tuple[str, ...] = ()
     control: tuple[str, ...] = ()
     exclude_file: Path | None = None
+    where: tuple[str, ...] = ()
+    target: str | None = None
+    confounds: tuple[str, ...] = field(default=(), metadata=ADDS_OUTPUT)
     folds: int = 5
     repeats: int = 5
     permutations: int = field(default=0, metadata=ADDS_OUTPUT)

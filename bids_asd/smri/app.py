@@ -1,6 +1,6 @@
 """What smri tells the workflow: how to read its people, how to fit, and how to score."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -23,6 +23,7 @@ from bids_asd.smri.model.evaluation import MIN_PER_CLASS, local_sites
 from bids_asd.smri.model.format import SMRI_FORMAT
 from bids_asd.smri.model.growth import GrowthCurve, read_growth_curve, require_coverage
 from bids_asd.smri.model.trained import SmriModel
+from bids_asd.smri.regression import SmriRegression
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.smri.training import SmriTraining
 from bids_asd.storage.models import SavedModel
@@ -49,6 +50,10 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
     @property
     def covariates(self) -> Sequence[str]:
         return self.settings.covariates
+
+    @property
+    def needed_by_model(self) -> Collection[str]:
+        return self.model.columns if self.model else ()
 
     @property
     def reference_list(self) -> Path | None:
@@ -78,8 +83,11 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
     def required_columns(self, participants: Participants) -> Sequence[str]:
         if self.model:
             self.model.require_participants(participants, self.settings.same_sites)
-            return self.model.columns
-        return ["site", "age", "sex", *(column for column in participants.people if column.startswith("+"))]
+            return () if self.model.fills_gaps else self.model.columns
+        return ("site",)
+
+    def whole_person_measures(self, data: FeatureMatrix, people: Sequence[str], names: Collection[str]) -> pd.DataFrame:
+        return data.details.loc[people, list(names)]
 
     def ineligible(self, data: FeatureMatrix, people: pd.DataFrame, target: Target) -> Exclusions:
         incomplete = data.incomplete(list(people.index), self._features(data))
@@ -109,11 +117,15 @@ class SmriApp(App[SmriSettings, FeatureMatrix, SmriModel]):
     def inputs(self, study: Study[FeatureMatrix]) -> object:
         return study.data.contents(), self._growth_curve()
 
-    def train(self, study: Study[FeatureMatrix], folds: list[Array], trainers: Workers) -> SmriTraining:
+    def train(
+        self, study: Study[FeatureMatrix], folds: list[Array], trainers: Workers
+    ) -> SmriTraining | SmriRegression:
         curve = self._growth_curve()
         if curve and self.settings.growth_curve:
-            require_coverage(curve, self.settings.growth_curve, study.people.get("age"), study.people.get("sex"))
-        return SmriTraining(self.settings, study, curve, folds, trainers)
+            age, sex = (study.people[name].dropna() if name in study.people else None for name in ("age", "sex"))
+            require_coverage(curve, self.settings.growth_curve, age, sex)
+        kind = SmriRegression if self.settings.target else SmriTraining
+        return kind(self.settings, study, curve, folds, trainers)
 
     def apply(self, study: Study[FeatureMatrix]) -> SmriApplication:
         assert self.model

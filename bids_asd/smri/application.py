@@ -1,6 +1,6 @@
 """An smri run with --model, at either level."""
 
-from bids_asd.evaluation.summary import Summary
+from bids_asd.evaluation.summary import AnySummary, TargetSummary
 from bids_asd.report.results import GroupResults, OwnParts
 from bids_asd.runtime.parallel import Workers
 from bids_asd.smri.features.matrix import FeatureMatrix
@@ -9,7 +9,7 @@ from bids_asd.smri.model.applying import align_sites, explain_people, reference_
 from bids_asd.smri.model.trained import SmriModel
 from bids_asd.smri.report.group import application_parts
 from bids_asd.smri.settings import SmriSettings
-from bids_asd.smri.summary import SmriSummary
+from bids_asd.smri.summary import AnySmriSummary, SmriSummary, SmriTargetSummary
 from bids_asd.workflow.study import Study
 
 
@@ -24,13 +24,16 @@ class SmriApplication(SmriFindings):
             controls = reference_controls(model, reference.data, reference.people, settings.site_reference)
         aligned = align_sites(model, controls)
         people = model.observe(study.data, study.people)
-        self.columns = score_people(model, people, aligned, study.target, has_reference=reference is not None)
+        self.columns = score_people(model, people, aligned, has_reference=reference is not None)
         explanations = explain_people(model, people, aligned, settings.seed, workers)
-        super().__init__(study, model.features, explanations, z_scores(model, people, controls))
+        z = None if model.means else z_scores(model, people, controls)
+        super().__init__(study, model.features, explanations, z)
 
-    def summarise(self, shared: Summary) -> SmriSummary:
+    def summarise(self, shared: AnySummary) -> AnySmriSummary:
+        if isinstance(shared, TargetSummary):
+            return SmriTargetSummary(**vars(shared), **self.own_figures())
         return SmriSummary.of(shared, {}, **self.own_figures())
 
-    def report(self, results: GroupResults[SmriSummary]) -> OwnParts:
+    def report(self, results: GroupResults[AnySmriSummary]) -> OwnParts:
         findings = self.write_findings(results)
         return application_parts(results, self._settings, self._model, findings, self.quality, self.has_sessions)

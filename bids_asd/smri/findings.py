@@ -1,12 +1,13 @@
 """What an smri analysis writes, whether it trained a model or applied one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bids_asd.evaluation.baselines import Baseline
+from bids_asd.evaluation.covariates import dropped_covariates
 from bids_asd.evaluation.effects import Measures
 from bids_asd.report.page import Section
 from bids_asd.report.results import GroupResults
@@ -14,31 +15,36 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.smri.features.matrix import EULER, WHOLE_PERSON, FeatureMatrix
 from bids_asd.smri.features.quality import count_versions, scan_quality, write_quality
 from bids_asd.smri.freesurfer.anatomy import UNITS, Feature
+from bids_asd.smri.model.adjustment import Observations
 from bids_asd.smri.model.deviations import extremes_by_group
 from bids_asd.smri.model.explanation import Explanations
 from bids_asd.smri.report.deviations import deviations_section, write_deviations
 from bids_asd.smri.report.effect_maps import effect_maps_section
 from bids_asd.smri.report.exports import export_effects
 from bids_asd.smri.report.personal import personal_files
-from bids_asd.smri.summary import SmriSummary
 from bids_asd.storage.predictions import PredictionWriter
 from bids_asd.workflow.app import Findings
 from bids_asd.workflow.study import Study
 
 
 class SmriFindings(Findings):
-    """The measures and files that follow from a study's `features`, with everybody's `explanations` and `z` scores."""
+    """The measures and files that follow from a study's `features`, with everybody's `explanations` and `z` scores.
+
+    An analysis of a target has no z-scores.
+    """
 
     def __init__(
-        self, study: Study[FeatureMatrix], features: list[Feature], explanations: Explanations, z: Array
+        self, study: Study[FeatureMatrix], features: list[Feature], explanations: Explanations, z: Array | None
     ) -> None:
         self.study = study
         self.matrix = study.data.only(features)
         self.explanations = explanations
-        self.deviations = pd.DataFrame(z, study.people.index, self.matrix.values.columns)
+        self.deviations = None if z is None else pd.DataFrame(z, study.people.index, self.matrix.values.columns)
         self.quality = scan_quality(study.data, study.people)
         euler = self.quality[[EULER]].to_numpy(float)
-        self.baselines = [] if np.isnan(euler).all() else [Baseline("scan_quality", "scan quality", euler)]
+        self.baselines = (
+            [] if np.isnan(euler).all() else [Baseline("scan_quality", "scan quality", euler, is_confound=True)]
+        )
 
     @property
     def has_sessions(self) -> bool:
@@ -58,22 +64,30 @@ class SmriFindings(Findings):
 
     def own_figures(self) -> dict[str, Any]:
         """The fields of the summary that every smri analysis has."""
-        is_case = self.study.people.reindex(columns=["is_case"])["is_case"]
-        return {
-            "freesurfer_versions": count_versions(self.quality),
-            "extreme_deviations": extremes_by_group(self.deviations, is_case),
-        }
+        figures: dict[str, Any] = {"freesurfer_versions": count_versions(self.quality)}
+        if self.deviations is not None:
+            is_case = self.study.people.reindex(columns=["is_case"])["is_case"]
+            figures["extreme_deviations"] = extremes_by_group(self.deviations, is_case)
+        return figures
 
-    def write_findings(self, results: GroupResults[SmriSummary]) -> list[Section]:
-        """Write the quality, the deviations and the effects' maps, and return the sections on the last two."""
+    def write_findings(self, results: GroupResults[Any]) -> list[Section]:
+        """Write the quality, the effects' maps and the deviations, and return the sections on the last two."""
         folder = results.outputs.group
         write_quality(self.quality, folder)
-        write_deviations(self.deviations, folder)
         sections = []
         if results.effects and results.effects.table["effect"].notna().any():
             export_effects(results.effects.table, self.matrix, folder / "maps")
             sections.append(effect_maps_section(results, results.effects, self.matrix))
-        return [*sections, deviations_section(results, self.deviations, self.study.digests)]
+        if self.deviations is not None:
+            write_deviations(self.deviations, folder)
+            sections.append(deviations_section(results, self.deviations, self.study.digests))
+        return sections
+
+
+def training_people(study: Study[FeatureMatrix], features: Sequence[Feature]) -> Observations:
+    """What a model may learn from. A covariate that most of a group lacks would tell who is in it, and is dropped."""
+    people = study.people.drop(columns=dropped_covariates(study.people, study.target))
+    return Observations.of(study.data, people, features)
 
 
 def _describe(feature: Feature, spread: str) -> str:

@@ -23,6 +23,8 @@ CLASSIFIERS = {
     "gnb": "Gaussian naive Bayes",
     "nn": "neural network",
 }
+# The selector and the learner of a --target.
+RIDGE = "ridge"
 SCHEDULERS = ("SLURM", "SGE", "PBS", "LSF", "Condor")
 # The processors of a scheduler's job, unless --n-cpus says otherwise. recon-all gains little from more.
 CPUS_PER_JOB = 2

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bids_asd.evaluation.summary import Accuracy, Interval, Summary
+from bids_asd.evaluation.summary import Accuracy, Figure, Interval, Summary, TargetSummary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +39,11 @@ class UnseenSites:
     auc: float
     auc_ci: Interval
     sites: dict[str, float]
+
+    @property
+    def headline(self) -> Figure:
+        """The AUC."""
+        return Figure(self.auc, self.auc_ci)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,3 +111,34 @@ class SmriSummary(Summary):
         sites = {site: SiteAccuracy(**vars(part), local=local.get(site)) for site, part in shared.sites.items()}
         fields: dict[str, Any] = {**vars(shared), "sites": sites, **own}
         return cls(**fields)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnseenSitesCorrelation:
+    """The r of models that never saw the site that they scored."""
+
+    r: float
+    r_ci: Interval
+
+    @property
+    def headline(self) -> Figure:
+        """The correlation."""
+        return Figure(self.r, self.r_ci)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmriTargetSummary(TargetSummary):
+    """The results of an smri analysis of a --target."""
+
+    freesurfer_versions: dict[str, int]
+
+    # After training.
+    n_features: int | None = None
+    ignored_columns: list[str] | None = None
+    chosen: dict[str, Any] | None = None
+    chosen_in_folds: dict[str, int] | None = None
+    n_selected: dict[str, int] | None = None
+    leave_one_site_out: UnseenSitesCorrelation | None = None
+
+
+AnySmriSummary = SmriSummary | SmriTargetSummary

@@ -1,6 +1,5 @@
 """An smri training run: features to a cross-validated result, atlases, personal maps and a model."""
 
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bids_asd.evaluation.cohort import Cohort
+from bids_asd.evaluation.diagnosis import accuracy, decide
 from bids_asd.evaluation.nested import shuffled_for_comparison
 from bids_asd.evaluation.summary import Accuracy, Summary
 from bids_asd.report.results import GroupResults, OwnParts
@@ -15,8 +15,8 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.smri.features.matrix import FeatureMatrix
-from bids_asd.smri.findings import SmriFindings
-from bids_asd.smri.model.adjustment import Observations, growth_exponents
+from bids_asd.smri.findings import SmriFindings, training_people
+from bids_asd.smri.model.adjustment import growth_exponents
 from bids_asd.smri.model.atlas import build_atlases
 from bids_asd.smri.model.deviations import fit_norms, held_out_z_scores
 from bids_asd.smri.model.evaluation import (
@@ -55,7 +55,7 @@ class SmriTraining(SmriFindings, Training[SmriModel]):
         matrix = study.data
         cohort = study.cohort
         log.info("Analysing %d people and %d features", len(cohort), len(matrix.features))
-        people = Observations.of(matrix, study.people, matrix.features)
+        people = training_people(study, matrix.features)
         exponents = growth_exponents(matrix.features)
         search = Search(settings.selectors, settings.classifiers, exponents, growth_curve, settings.seed)
 
@@ -67,7 +67,7 @@ class SmriTraining(SmriFindings, Training[SmriModel]):
 
         scores = headline_scores(self._scopes, len(cohort))
         without_controls = sites_without_controls(cohort)
-        predicted = np.where(np.isin(cohort.site, without_controls), np.nan, cohort.target.decide(scores))
+        predicted = np.where(np.isin(cohort.site, without_controls), np.nan, decide(scores))
         self.columns = {"score": scores, "predicted": predicted}
         self.model = SmriModel(
             features=matrix.features,
@@ -124,27 +124,23 @@ def _as_published(
 
     matrix, cohort = study.data, study.cohort
     features = [feature for feature in matrix.features if feature.is_cortical] or matrix.features
-    people = Observations.of(matrix, study.people, features)
+    people = training_people(study, features)
     search = replace(search, exponents=growth_exponents(features))
     return as_published(people, cohort, shuffled_for_comparison(cohort, settings), search, trainers)
 
 
 def _accuracy(cohort: Cohort, scores: Array) -> Accuracy:
-    return cohort.target.accuracy(cohort, scores, cohort.target.decide(scores))
+    return accuracy(cohort, scores, decide(scores))
 
 
 def _choices(cohort: Cohort, result: ScopeResult) -> dict[str, Any]:
     """The summary's fields that say what one scope's search tried, and what it chose."""
     members = cohort[result.rows]
-    model = result.final.model
-    return {
-        "chosen": {"selector": model.selector, "classifier": model.classifier, **model.grid_point},
-        "chosen_in_folds": dict(Counter(" + ".join(fold.chosen) for fold in result.folds)),
-        "n_selected": {name: selection.n_selected for name, selection in result.final.selections.items()},
+    return result.choices() | {
         "candidates": [
             Candidate(selector=selector, classifier=classifier, **vars(_accuracy(members, scores)))
             for (selector, classifier), scores in result.candidate_scores.items()
-        ],
+        ]
     }
 
 

@@ -57,8 +57,9 @@ def _salted(salt: str, digest: str) -> str:
 class SavedModel(Generic[Model]):
     """An app's `model`, with what is known of its training.
 
-    `card` describes it in sentences. `groups` names its "case" and its "control". `beats_chance` is the verdict of its
-    cross-validation. It has no `checksum` or `folder` until it is read from disk.
+    `card` describes it in sentences. `groups` names its "case" and its "control", or else `target` the number that it
+    predicts. `beats_chance` is the verdict of its cross-validation. It has no
+    `checksum` or `folder` until it is read from disk.
     """
 
     model: Model
@@ -66,6 +67,7 @@ class SavedModel(Generic[Model]):
     groups: dict[str, str]
     training_set: TrainingSet
     beats_chance: bool
+    target: str | None = None
     checksum: str = ""
     folder: Path | None = None
 
@@ -89,6 +91,7 @@ def save_model(folder: Path, app: str, saved: SavedModel[Any], spelling: ModelFo
         "WrittenBy": __version__,
         "Card": saved.card,
         "Groups": saved.groups,
+        "Target": saved.target,
         "BeatsChance": saved.beats_chance,
         "TrainingSet": {"Salt": saved.training_set.salt, "Hashes": saved.training_set.hashes},
         "Model": spelling.encode(saved.model, arrays),
@@ -144,6 +147,11 @@ class ModelFiles:
         return self.document["Groups"]
 
     @property
+    def target(self) -> str | None:
+        """The column that the model predicts, or None if it tells groups apart."""
+        return self.document.get("Target")
+
+    @property
     def beats_chance(self) -> bool:
         """Whether the model was shown to beat chance. Where that was not stored, the card's interval tells."""
         if "BeatsChance" in self.document:
@@ -161,8 +169,8 @@ class ModelFiles:
             with np.load(io.BytesIO(self.packed), allow_pickle=False) as arrays:
                 read = _from_format_1 if self._is_format_1 else _from_present_format
                 model, training_set = read(self.document, arrays, spelling)
-            checksum = self.document["Checksum"]
-            return SavedModel(model, self.card, self.groups, training_set, self.beats_chance, checksum, self.folder)
+            known = self.card, self.groups, training_set, self.beats_chance, self.target
+            return SavedModel(model, *known, self.document["Checksum"], self.folder)
         except cache.DAMAGE:
             raise self._damaged() from None
 

@@ -1,7 +1,7 @@
 """What an app supplies to the driver: how to read its people, how to fit, how to score, and what to report."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -14,7 +14,7 @@ from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.cohort import Target
 from bids_asd.evaluation.effects import Measures
 from bids_asd.evaluation.nested import CrossValidation
-from bids_asd.evaluation.summary import Summary
+from bids_asd.evaluation.summary import AnySummary
 from bids_asd.report.results import GroupResults, OwnParts
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import Problems
@@ -32,15 +32,15 @@ Model = TypeVar("Model")
 class Findings(ABC):
     """What an app found in a study, by training or by applying a model.
 
-    `columns` are those of predictions.tsv, each (people,): `score`, `predicted` and any that describe them.
-    `baselines` are the app's own.
+    `columns` are those of predictions.tsv, each (people,): the target's `judged` and `decided`, and any
+    that describe them. `baselines` are the app's own, among them its measures of data quality.
     """
 
     columns: Mapping[str, Array]
     baselines: Sequence[Baseline]
 
     @abstractmethod
-    def summarise(self, shared: Summary) -> Summary:
+    def summarise(self, shared: Any) -> AnySummary:
         """The app's own summary: the `shared` figures, and those that only it has."""
 
     def measures(self) -> Measures | None:
@@ -78,7 +78,7 @@ class App(ABC, Generic[AppSettings, Data, Model]):
 
     model_format: ClassVar[ModelFormat]
     result_desc: ClassVar[str]
-    whole_person: ClassVar[Mapping[str, str]] = {}
+    whole_person: ClassVar[Mapping[str, str]]
 
     def __init__(self, settings: AppSettings, dataset: Dataset, model: Model | None) -> None:
         self.settings = settings
@@ -89,6 +89,11 @@ class App(ABC, Generic[AppSettings, Data, Model]):
     @property
     def covariates(self) -> Sequence[str]:
         """The user's own columns to read from the participants table."""
+        return ()
+
+    @property
+    def needed_by_model(self) -> Collection[str]:
+        """The roster's columns that a saved model adjusts for."""
         return ()
 
     @property
@@ -107,6 +112,10 @@ class App(ABC, Generic[AppSettings, Data, Model]):
     @abstractmethod
     def required_columns(self, participants: Participants) -> Sequence[str]:
         """The columns, besides the target, in which a person needs a value if the table has them."""
+
+    @abstractmethod
+    def whole_person_measures(self, data: Data, people: Sequence[str], names: Collection[str]) -> pd.DataFrame:
+        """At least those of the `whole_person` measures that have these `names`, with a row for each of `people`."""
 
     @abstractmethod
     def ineligible(self, data: Data, people: pd.DataFrame, target: Target) -> Exclusions:

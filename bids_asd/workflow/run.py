@@ -5,20 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bids_asd.dataset.layout import Dataset
+from bids_asd.dataset.roster import is_same_measure
 from bids_asd.dataset.validator import Validation, validating
-from bids_asd.evaluation.baselines import demographics
+from bids_asd.evaluation.baselines import Baseline, demographics, named_confounds
 from bids_asd.evaluation.cohort import Cohort, labelled
 from bids_asd.evaluation.folds import has_enough, require_enough
 from bids_asd.evaluation.nested import outer_folds, permuted_performances
 from bids_asd.evaluation.summarising import summarise, with_baselines, with_permutations
+from bids_asd.evaluation.summary import Summary
+from bids_asd.report.card import model_card
+from bids_asd.runtime.errors import UsageError
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.analysis import Analysis, Outputs
 from bids_asd.storage.derivatives import prepare_output
 from bids_asd.storage.models import ModelFiles, SavedModel, TrainingSet, save_model
 from bids_asd.workflow import writing
-from bids_asd.workflow.app import App
+from bids_asd.workflow.app import App, Findings
 from bids_asd.workflow.reuse import resuming_workers, study_fingerprint
 from bids_asd.workflow.settling import require_anybody, require_predictions, settle
 from bids_asd.workflow.study import Study
@@ -31,6 +36,8 @@ def run(app_class: type[AnyApp], settings: Settings) -> None:
     """Do all that the command line asked for, or raise an `AppError` that says why not."""
     dataset = Dataset(settings)
     saved = ModelFiles.read(settings.model, settings.app).decode(app_class.model_format) if settings.model else None
+    if saved:
+        settings = _with_target_of(saved, settings)
     app = app_class(settings, dataset, saved.model if saved else None)
     prepare_output(settings)
     if settings.analysis_level == "participant":
@@ -38,6 +45,13 @@ def run(app_class: type[AnyApp], settings: Settings) -> None:
     else:
         with validating(settings, app.workers) as validation:
             _group_level(app, saved, validation)
+
+
+def _with_target_of(saved: SavedModel[Any], settings: Settings) -> Settings:
+    """The settings under which a model is applied. --target can only say what this dataset calls the model's own."""
+    if settings.target and not saved.target:
+        raise UsageError("The model tells two groups apart, so it cannot go with --target. Leave that out.")
+    return replace(settings, target=settings.target or saved.target)
 
 
 def _participant_level(app: AnyApp, saved: SavedModel[Any] | None) -> None:
@@ -72,17 +86,17 @@ def _train(app: AnyApp, study: Study[Any], outputs: Outputs) -> Outcome:
     training = app.train(study, folds, trainers)
     permuted = permuted_performances(cohort, app.settings, trainers, training.cross_validate)
 
-    scores = training.columns["score"]
     predictions = writing.prediction_table(study, training).assign(fold=folds[0])
-    baselines = [demographics(study.people, study.target), *training.baselines]
-    summary = summarise(study.roster, study.target, predictions, study.digests)
+    baselines = _baselines(study, training, app.settings)
+    summary = summarise(study.roster, study.target, predictions, study.digests, baselines)
     summary = replace(summary, folds=len(np.unique(folds[0])), repeats=len(folds))
-    summary = with_baselines(summary, cohort, folds, scores, baselines)
-    summary = with_permutations(summary, float(cohort.performance(scores)), permuted)
+    summary = with_baselines(summary, cohort, folds, training.columns[study.target.judged], baselines)
+    summary = with_permutations(summary, study.target, permuted)
 
-    card = writing.model_card(study, summary) | dict(training.card)
+    card = model_card(study.people, summary) | dict(training.card)
     training_set = TrainingSet.of(app.identifying_digests(study.data, list(study.people.index)))
-    saved = SavedModel(training.model, card, summary.groups, training_set, summary.beats_chance)
+    groups = summary.groups if isinstance(summary, Summary) else {}
+    saved = SavedModel(training.model, card, groups, training_set, summary.beats_chance, app.settings.target)
     save_model(outputs.group / "model", app.settings.app, saved, app.model_format)
     averaged = f", as a mean of {len(folds)} fits" if len(folds) > 1 else ""
     model_name = f"{training.model_name}, trained on other people{averaged}"
@@ -92,7 +106,8 @@ def _train(app: AnyApp, study: Study[Any], outputs: Outputs) -> Outcome:
 def _apply(app: AnyApp, study: Study[Any], saved: SavedModel[Any]) -> Outcome:
     findings = app.apply(study)
     predictions = writing.prediction_table(study, findings)
-    summary = summarise(study.roster, study.target, predictions, study.digests, model=saved.checksum)
+    baselines = _baselines(study, findings, app.settings)
+    summary = summarise(study.roster, study.target, predictions, study.digests, baselines, saved.checksum)
     recognition = study.recognition
     n_recognised = len({*recognition.copies, *recognition.look_alikes})
     summary = replace(summary, n_recognised=n_recognised, checked_by_likeness=recognition.is_thorough)
@@ -100,10 +115,28 @@ def _apply(app: AnyApp, study: Study[Any], saved: SavedModel[Any]) -> Outcome:
     # The model holds no baselines, so they are cross-validated among the people whose target is known.
     known = labelled(study.people, study.target)
     cohort = Cohort.of(known, study.target, study.digests)
-    baselines = []
     if has_enough(cohort):
-        rows = study.people.index.get_indexer(known.index)
-        baselines = [demographics(known, study.target), *(baseline[rows] for baseline in findings.baselines)]
-        scores = findings.columns["score"][rows]
+        scores = predictions.loc[known.index, study.target.judged].to_numpy(float)
         summary = with_baselines(summary, cohort, outer_folds(cohort, app.settings), scores, baselines)
     return Outcome(findings, predictions, findings.summarise(summary), saved, saved.name, baselines)
+
+
+def _baselines(study: Study[Any], findings: Findings, settings: Settings) -> list[Baseline]:
+    """The baselines and confounds of the people whose target is known, but for any that is the target itself."""
+    target = study.target
+    known = labelled(study.people, target)
+    rows = study.people.index.get_indexer(known.index)
+    named = {name: study.roster.participants.named[name] for name in settings.confounds}
+    baselines = [
+        demographics(known, target),
+        *(own[rows] for own in findings.baselines),
+        *named_confounds(known, named),
+    ]
+    if not settings.target:
+        return baselines
+    if "is_case" in known and known["is_case"].nunique() == 2:
+        baselines.append(Baseline("diagnosis", "the diagnosis", known[["is_case"]].to_numpy(float)))
+    truth = pd.Series(target.truth_of(known))
+    return [
+        one for one in baselines if one.values.shape[1] != 1 or not is_same_measure(pd.Series(one.values[:, 0]), truth)
+    ]

@@ -1,13 +1,18 @@
 """Settles who is analysed, before anything is fitted. A person's first reason for being left out stands."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from bids_asd.dataset.choosing import unmet
 from bids_asd.dataset.participants import Participants, read_participants
 from bids_asd.dataset.roster import Exclusion, Roster
 from bids_asd.evaluation.cohort import Target
 from bids_asd.evaluation.diagnosis import Diagnosis
-from bids_asd.runtime.errors import DataError, Problems
+from bids_asd.evaluation.quantity import Quantity
+from bids_asd.runtime.conditions import Condition
+from bids_asd.runtime.errors import DataError, NothingSelectedError, Problems
+from bids_asd.runtime.settings import Settings
 from bids_asd.storage.models import SavedModel
 from bids_asd.workflow.app import App
 from bids_asd.workflow.study import Data, Recognition, Source, Study
@@ -23,27 +28,52 @@ SITE_REFERENCE = Exclusion.of("a site reference, so not a test of the model", is
 
 def settle(app: App[Any, Data, Any], saved: SavedModel[Any] | None) -> Study[Data]:
     """Read the people and their data, and leave out whoever cannot be analysed, or cannot test a `saved` model."""
+    settings = app.settings
     participants, source = _open(app)
     columns = app.required_columns(participants)
-    roster = Roster.of(participants, source.labels, app.settings)
-    target = _target(roster, saved)
+    roster = Roster.of(participants, source.labels, settings)
+    target = _target(roster, settings, saved)
+    conditions = list(map(Condition.parse, settings.where))
+    # These wait for the data, since a session may have an age of its own.
+    waiting = [one for one in conditions if participants.named[one.column] in ("age", *participants.awaited)]
 
-    def admit(roster: Roster) -> Study[Data]:
+    def admit(roster: Roster, waiting: Sequence[Condition] = ()) -> Study[Data]:
         reading = source.read(roster.wanted)
-        roster = roster.with_ages(reading.ages).with_measures(reading.whole_person).without(reading.exclusions)
-        recognition = app.recognise(reading.data, list(roster.people.index), saved) if saved else Recognition()
+        data = reading.data
+        roster = roster.with_ages(reading.ages).without(reading.exclusions)
+        recognition = app.recognise(data, list(roster.people.index), saved) if saved else Recognition()
         roster = roster.without(dict.fromkeys(recognition.copies, IN_TRAINING_SET))
         roster = roster.without(dict.fromkeys(recognition.look_alikes, LIKE_TRAINING_SET))
+        if names := set(participants.awaited.values()):
+            roster = roster.without(app.ineligible(data, roster.people, target))
+            roster = roster.with_measures(app.whole_person_measures(data, list(roster.people.index), names))
+        roster = _meeting(roster, waiting, settings)
+        if settings.target:
+            roster = roster.with_target(settings.target, kept=app.needed_by_model)
         roster = roster.without(roster.incomplete(columns if saved else [target.column, *columns]))
-        roster = roster.without(app.ineligible(reading.data, roster.people, target))
-        return Study(roster, target, reading.data, app.digests(reading.data, list(roster.people.index)), recognition)
+        roster = roster.without(app.ineligible(data, roster.people, target))
+        return Study(roster, target, data, app.digests(data, list(roster.people.index)), recognition)
 
-    study = admit(roster)
+    roster = _meeting(roster, [one for one in conditions if one not in waiting], settings)
+    study = admit(roster, waiting)
     if not app.reference_list:
         return study
     named = roster.read_list(app.reference_list)
     reference = admit(Roster.of(participants, source.labels, app.settings, only=named))
     return replace(study, roster=study.roster.without(dict.fromkeys(named, SITE_REFERENCE)), reference=reference)
+
+
+def _meeting(roster: Roster, conditions: Sequence[Condition], settings: Settings) -> Roster:
+    """The roster without those who do not meet these conditions of --where."""
+    named = roster.participants.named
+    for condition in conditions:
+        # Choosing by diagnosis or by the target is meant to fall unequally.
+        is_loss = named[condition.column] not in ("group", named.get(settings.target or ""))
+        had_people = len(roster.people) > 0
+        roster = roster.without(unmet(roster, condition, is_loss))
+        if had_people and roster.people.empty and settings.analysis_level == "group":
+            raise NothingSelectedError(f"Nobody is left who meets --where {condition}. Check its value and its unit.")
+    return roster
 
 
 def _open(app: App[Any, Data, Any]) -> tuple[Participants, Source[Data]]:
@@ -58,8 +88,10 @@ def _open(app: App[Any, Data, Any]) -> tuple[Participants, Source[Data]]:
     return participants, source
 
 
-def _target(roster: Roster, saved: SavedModel[Any] | None) -> Target:
+def _target(roster: Roster, settings: Settings, saved: SavedModel[Any] | None) -> Target:
     """What is predicted. A saved model keeps its own names for the groups."""
+    if settings.target:
+        return Quantity(settings.target)
     here = roster.group_names()
     if not saved:
         return Diagnosis(here)

@@ -20,14 +20,12 @@ class Reading(Generic[Data]):
     """What came of reading some people's data.
 
     `exclusions` are those whose data are absent or unusable. `ages` has the age in years at the session that was read,
-    for those whose sessions have ages of their own. `whole_person` has the app's measures that a flag can name as if
-    they were columns, by participant_id.
+    for those whose sessions have ages of their own.
     """
 
     data: Data
     exclusions: Exclusions
     ages: Mapping[str, float] = field(default_factory=dict)
-    whole_person: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ import pandas as pd
 from bids_asd.dataset.roster import Exclusions
 from bids_asd.dataset.validator import Validation
 from bids_asd.evaluation.baselines import Baseline
+from bids_asd.evaluation.cohort import Target, families_and_identities
 from bids_asd.evaluation.effects import EFFECT_COLUMNS, Effects, Measures, estimate_effects
-from bids_asd.evaluation.summary import Summary
+from bids_asd.evaluation.summary import AnySummary
 from bids_asd.report.group import write_group_report
-from bids_asd.report.results import MIN_DESCRIBED, GroupResults
+from bids_asd.report.results import GroupResults
 from bids_asd.runtime.progress import log
 from bids_asd.storage.analysis import Outputs
 from bids_asd.storage.derivatives import RESEARCH_ONLY, write_table
@@ -28,12 +29,17 @@ _PREDICTION_COLUMNS = {
     "participant_id": "The person",
     "site": "Acquisition site",
     "is_case": "1 for a case, 0 for a control",
+    "target": "The number that is predicted",
     "fold": "Outer fold, from 0, in the first repetition; n/a for an applied model",
     "score": f"Probability of being a case, were both groups equally common. {RESEARCH_ONLY}",
     "predicted": "1 for a case, 0 for a control, n/a where the score is not calibrated",
+    "relative_score": "The score less the training people's mean that it starts from",
+    "standard_score": "The relative score with a spread of 1 in each training set. r is taken of this",
+    "family": "A number that relatives, and people with the same data, share",
     "rule": "How the applied model made the score",
     "outside_training_range": "What about this person lies outside the training data",
 }
+_TARGET_SCORE = f"The predicted target, in its units. {RESEARCH_ONLY}"
 _EXCLUSION_COLUMNS = {
     "participant_id": "The person",
     "reason": "Why they were left out",
@@ -47,7 +53,7 @@ class Outcome:
 
     findings: Findings
     predictions: pd.DataFrame
-    summary: Summary
+    summary: AnySummary
     saved: SavedModel[Any]
     model_name: str
     baselines: Sequence[Baseline]
@@ -55,34 +61,9 @@ class Outcome:
 
 def prediction_table(study: Study[Any], findings: Findings) -> pd.DataFrame:
     """The rows of predictions.tsv, indexed by participant_id, with no fold yet."""
-    return study.people.reindex(columns=["site", study.target.column, "fold"]).assign(**findings.columns)
-
-
-def model_card(study: Study[Any], summary: Summary) -> dict[str, str]:
-    """What someone who receives a model should know of its training, as plain sentences."""
-    people = study.people.reindex(columns=["age", "sex"])
-    ages = f"{people['age'].min():.3g} to {people['age'].max():.3g} years"
-    sexes = ", ".join(f"{count} {sex}" for sex, count in people["sex"].value_counts().items())
-    return {
-        "Purpose": f"Tells {summary.groups['case']} from {summary.groups['control']}. {RESEARCH_ONLY}",
-        "Trained on": f"{summary.n_case} cases and {summary.n_control} controls",
-        "Sites": ", ".join(summary.sites) or "Not recorded",
-        "Ages": _as_far_as_recorded(ages, people["age"]),
-        "Sex": _as_far_as_recorded(sexes, people["sex"]),
-        "Cross-validated AUC": "{:.3f} (95% interval {:.3f} to {:.3f})".format(summary.auc, *summary.auc_ci),
-    }
-
-
-def _as_far_as_recorded(description: str, column: pd.Series) -> str:
-    """The `description` of a column's known values, and how many it lacks. It describes no handful of people."""
-    n_missing = column.isna().sum()
-    if not n_missing:
-        return description
-    if not column.count():
-        return "Not recorded"
-    if column.count() < MIN_DESCRIBED:
-        return f"Not recorded for {n_missing}"
-    return f"{description}; not recorded for {n_missing}"
+    table = study.people.reindex(columns=["site", study.target.column, "fold"]).assign(**findings.columns)
+    family, _ = families_and_identities(study.people, study.digests)
+    return table.assign(family=family) if len(set(family)) < len(family) else table
 
 
 def write_analysis(
@@ -91,22 +72,24 @@ def write_analysis(
     """Write every file of a group analysis but its model. The workers write people's files meanwhile."""
     log.info("%s", validation.status)
     predictions, saved = outcome.predictions, outcome.saved
-    write_table(outputs.group / "predictions.tsv", dict(predictions.reset_index().items()), _PREDICTION_COLUMNS)
+    descriptions = _PREDICTION_COLUMNS | ({"score": _TARGET_SCORE} if saved.target else {})
+    write_table(outputs.group / "predictions.tsv", dict(predictions.reset_index().items()), descriptions)
     _write_exclusions(outputs, study.roster.exclusions)
     write_json(outputs.group / "summary.json", to_plain(outcome.summary))
-    _log_headline(outcome.summary)
+    _log_headline(outcome.summary, study.target)
     effects = None
     if measures := outcome.findings.measures():
         effects = estimate_effects(measures, study.people, study.target, study.digests)
         _write_measures(outputs, measures)
         _write_effects(outputs, effects)
 
-    baseline_names = {baseline.key: baseline.name for baseline in outcome.baselines}
-    results = GroupResults(app.settings, outputs, study.roster, study.target, predictions, outcome.summary, effects)
-    writer = PredictionWriter(outputs, outcome.model_name, saved.groups, saved.card, saved.beats_chance)
+    results = GroupResults(
+        app.settings, outputs, study.roster, study.target, predictions, outcome.summary, effects, outcome.baselines
+    )
+    writer = PredictionWriter.of(outputs, outcome.model_name, saved)
     tasks = outcome.findings.personal_files(writer, predictions)
     with app.workers.start("Writing each person's results", tasks) as finish:
-        write_group_report(results, outcome.findings.report(results), baseline_names, validation, saved.card)
+        write_group_report(results, outcome.findings.report(results), validation, saved.card)
         finish()
 
 
@@ -118,7 +101,7 @@ def replace_personal_files(
     for person in study.roster.considered.index:
         if outputs.prediction(person).exists():
             outputs.remove_results(person, app.result_desc)
-    writer = PredictionWriter(outputs, saved.name, saved.groups, saved.card, saved.beats_chance)
+    writer = PredictionWriter.of(outputs, saved.name, saved)
     tasks = findings.personal_files(writer, prediction_table(study, findings))
     app.workers.run("Writing each person's results", tasks)
 
@@ -146,11 +129,16 @@ def _write_effects(outputs: Outputs, effects: Effects) -> None:
     write_table(outputs.group / "effects.tsv", columns, EFFECT_COLUMNS, {"Covariates": covariates})
 
 
-def _log_headline(summary: Summary) -> None:
+def _log_headline(summary: AnySummary, target: Target) -> None:
     if summary.single_class_sites:
-        log.warning("These sites have one group and count in no figure: %s", ", ".join(summary.single_class_sites))
+        sites = ", ".join(summary.single_class_sites)
+        log.warning("These sites have one group, or one value of the target, and count in no figure: %s", sites)
     if summary.unequal_exclusions:
-        log.warning("Exclusions fell unequally on the groups. The report has the counts.")
-    if not math.isnan(summary.auc):
-        log.info("AUC %.3f (95%% interval %.3f to %.3f) on %d people", summary.auc, *summary.auc_ci, summary.n)
+        log.warning("Exclusions fell unequally. The report says how.")
+    value, bounds = summary.headline
+    if not math.isnan(value):
+        log.info("%s %.3f (95%% interval %.3f to %.3f) on %d people", target.metric_name, value, *bounds, summary.n)
+        if summary.confounds:
+            value, bounds = summary.adjusted
+            log.info("With %s held equal: %.3f (%.3f to %.3f)", ", ".join(summary.confounds), value, *bounds)
     log.info("%d people have a prediction, and %d were left out", summary.n_predicted, summary.n_excluded)

@@ -187,7 +187,7 @@ def test_predict_agrees_with_the_command_and_says_who_cannot_be_scored(trained, 
         == 0
     )
     expected, new = predictions_of(tmp_path / "out"), frame_of(tmp_path / "new")
-    odd = pd.concat([frame_of(trained / "bids").iloc[:1], new.iloc[:1].assign(age=np.nan)])
+    odd = pd.concat([frame_of(trained / "bids").iloc[:1], new.iloc[:1].assign(lh_insula_area_lower=np.nan)])
     people = pd.concat([new, odd]).reset_index().rename(columns=str.upper).set_axis([7] * 14)
     found = bids_asd.load_model(trained / "out").predict(people)
     assert found.index.equals(people.index) and snapshot(trained) == before
@@ -196,7 +196,7 @@ def test_predict_agrees_with_the_command_and_says_who_cannot_be_scored(trained, 
     assert found["score"].iloc[12:].isna().all() and found["excluded"].iloc[:12].isna().all()
     assert found["excluded"].iloc[12:].tolist() == [
         "in the model's training set, so not a test of it",
-        "no value for age",
+        "missing features: lh_insula_area_lower",
     ]
 
 

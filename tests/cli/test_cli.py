@@ -6,7 +6,7 @@ import pytest
 
 from bids_asd.cli.boutiques import descriptor_text
 from bids_asd.cli.import_parser import add_import_arguments
-from bids_asd.cli.parsers import APPS, Parser, build_parser, parse
+from bids_asd.cli.parsers import APPS, Parser, add_compare_arguments, build_parser, parse
 from bids_asd.cli.usage_page import usage_page
 from bids_asd.smri.settings import CLASSIFIERS
 from tests.support import PROJECT, call, run, summary_of
@@ -63,7 +63,9 @@ def test_the_usage_page_is_current():
 def test_the_docs_name_only_real_flags_and_pages():
     importer = Parser("import-gaze")
     add_import_arguments(importer)
-    actions = [action for parser in (*map(build_parser, APPS), importer) for action in parser._actions]
+    comparer = Parser("compare")
+    add_compare_arguments(comparer)
+    actions = [action for parser in (*map(build_parser, APPS), importer, comparer) for action in parser._actions]
     flags = {flag for action in actions for flag in action.option_strings} | {"--bids-exec-spec"}
     for page in (*PROJECT.glob("*.md"), *(PROJECT / "docs").glob("*.md")):
         text = page.read_text()

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_brains, add_gaze, write_study
-from tests.support import FILM, NO_DETECTORS, call, exclusions_of, run, summary_of, write_json
+from tests.support import FILM, NO_DETECTORS, call, call_tools, exclusions_of, run, summary_of, tsv, write_json
 
 MARKUP = "<img src=x onerror=alert(1)>$\\x{{7*7}}$&amp;"
 
@@ -33,6 +33,7 @@ def visit():
                 lambda request: request.url.startswith(("data:", path.as_uri())) or faults.append(request.url),
             )
             page.goto(path.as_uri())
+            page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
             assert not faults
             assert page.evaluate(
                 "[...document.images].every(image => image.src.startsWith('data:') && image.naturalWidth)"
@@ -81,6 +82,23 @@ def test_reports_are_whole_and_users_markup_stays_text(visit, tmp_path, app):
     verdict = "More like the" if summary_of(output)["beats_chance"] else "No verdict"
     assert verdict in visit(output / "sub-002_desc-applied.html")
     assert "training set" in visit(output / "sub-001_desc-applied.html")
+
+
+@pytest.mark.parametrize("app", ["smri", "eyetrack"])
+def test_reports_on_a_target_and_a_comparison_are_whole_and_users_markup_stays_text(visit, study, tmp_path, app):
+    people = tsv(study / "participants.tsv", 0)
+    people[f"score{MARKUP}"] = people["age"] + 9 * (people["group"] == "ASD")
+    people[f"hand{MARKUP}"] = ["<b>left", "right"] * 22
+    people.to_csv(tmp_path / "people.tsv", sep="\t")
+    options = ["--participants-file", tmp_path / "people.tsv", "--folds", 2, *NO_DETECTORS * (app == "eyetrack")]
+    named = ("--target", f"score{MARKUP}", "--confounds", f"hand{MARKUP}", "--permutations", 1)
+    assert call(app, study, tmp_path / "<b>", "group", *options, *named) == 0
+    text = visit(tmp_path / "<b>/group.html")
+    assert all(part in text for part in (f"score{MARKUP}", f"hand{MARKUP}", "<b>left", "Table 1", "Permutation test"))
+    assert f"score{MARKUP}" in visit(tmp_path / "<b>/sub-001.html")
+    shutil.copytree(tmp_path / "<b>/group", tmp_path / "other/group")
+    assert call_tools("compare", tmp_path / "<b>", tmp_path / "other", "-o", tmp_path) == 0
+    assert "<b> and other are not shown to differ" in visit(tmp_path / "comparison.html")
 
 
 @pytest.mark.parametrize("app", ["smri", "eyetrack"])

@@ -107,14 +107,13 @@ def test_nobody_vanishes(tmp_path):
     options = ("--features-table", table, "--exclude-file", tmp_path / "out.txt", *QUICK)
     assert call("smri", tmp_path / "bids", tmp_path / "out", "group", *options) == 0
     assert exclusions_of(tmp_path / "out") == {
-        "sub-001": "no value for age",
         "sub-002": "no value for diagnosis",
         "sub-004": f"missing features: {features.columns[0]}",
         "sub-005": "not listed in participants.tsv",
         "sub-006": "no row in the feature tables",
         "sub-007": "moved",
     }
-    assert len(predictions_of(tmp_path / "out")) == 24
+    assert len(predictions_of(tmp_path / "out")) == 25
     assert summary_of(tmp_path / "out")["single_class_sites"] == ["Lonely"]
 
 

@@ -29,7 +29,7 @@ FORMATS = [FIXTURES / f"format-{version}" for version in range(1, FORMAT_VERSION
 
 @pytest.mark.parametrize(
     ("folder", "name"),
-    [*product(FORMATS, MODELS), *product(FORMATS[1:], ["eyetrack-no-stimuli"])],
+    [*product(FORMATS, MODELS), *product(FORMATS[1:], ["eyetrack-no-stimuli", "smri-target", "eyetrack-target"])],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_a_model_from_another_process_predicts_as_it_did(tmp_path, folder, name):
@@ -39,7 +39,7 @@ def test_a_model_from_another_process_predicts_as_it_did(tmp_path, folder, name)
     found, expected = predictions_of(tmp_path), tsv(folder / name / "expected.tsv", 0)
     # Video decoding and optical flow differ a little between processors.
     np.testing.assert_allclose(found["score"], expected["score"], atol=1e-7 if app == "smri" else 0.01)
-    assert found["predicted"].tolist() == expected["predicted"].tolist()
+    assert found.filter(["predicted"]).to_dict() == expected.filter(["predicted"]).to_dict()
 
 
 def test_a_model_opens_at_the_participant_level_of_a_new_process(tmp_path):
@@ -56,7 +56,7 @@ def test_stored_features_open_whole(folder):
     assert brain.regional.shape == (68, 4) and brain.euler < 2
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, "smri-target", "eyetrack-target"])
 def test_the_present_format_is_written_as_its_fixtures_have_it(tmp_path, name):
     """Renaming a class or an attribute must not change the files. A change that does needs a new format version."""
     app = name.split("-")[0]
@@ -100,7 +100,7 @@ def test_a_model_of_format_1_with_growth_curves_local_models_and_covariates_open
     person = model.observe(study.data, study.people.loc[["sub-001"]])
     local = model.models[person.site[0]]
     weights = np.full((1, len(model.features)), np.nan)
-    weights[:, local.columns] = lime_slopes(local.probability, local.inputs(person), 0) * local.inputs(person)
+    weights[:, local.columns] = lime_slopes(local.score, local.inputs(person), 0) * local.inputs(person)
     expected = tsv(folder / "sub-001_desc-lime_morph.tsv")["weight"]
     np.testing.assert_allclose(by_region(weights, model.features)[0], expected, atol=1e-7)
 

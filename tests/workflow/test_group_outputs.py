@@ -4,16 +4,13 @@ import html
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import bids_asd
-from bids_asd.evaluation.baselines import Baseline
 from bids_asd.evaluation.effects import Measures
-from bids_asd.smri.app import SmriApp
 from bids_asd.smri.findings import SmriFindings
 from tests.support import QUICK, call, summary_of, table_study, tsv, write_json
 
@@ -141,26 +138,16 @@ def test_the_results_of_an_earlier_release_open(trained, tmp_path):
     assert results.summary.unequal_exclusions is results.measures is results.effects is None
 
 
-def test_missing_ages_and_sexes_are_counted_and_tell_nothing(trained, tmp_path, monkeypatch):
+def test_missing_ages_and_sexes_are_counted_and_tell_nothing(trained, tmp_path):
     root = shutil.copytree(trained / "bids", tmp_path / "bids")
     change_people(root, lambda people: people.assign(age=people["age"].where(people["group"] == "ASD")))
     change_people(root, lambda people: people.assign(sex=people["sex"].iloc[3:]))
-    # As an app whose model uses neither, and whose own baseline most of a group lacks.
-    monkeypatch.setattr(SmriApp, "required_columns", lambda *_: ["site"])
-    train = SmriApp.train
-
-    def train_without_them(app, study, *rest):
-        blind = replace(study.roster, considered=study.roster.considered.drop(columns=["age", "sex"]))
-        training = train(app, replace(study, roster=blind), *rest)
-        training.baselines = [Baseline("height", "height", study.people[["age"]].to_numpy())]
-        return training
-
-    monkeypatch.setattr(SmriApp, "train", train_without_them)
-    text = analyse(root, tmp_path / "out", *QUICK)
+    change_people(root, lambda people: people.assign(height=people["age"] * 10))
+    text = analyse(root, tmp_path / "out", *QUICK, "--confounds", "height")
     summary = summary_of(tmp_path / "out")
     assert summary["n"] == 40 and list(summary["baselines"]) == ["demographics"]
     assert all(name.startswith("sex") for name in summary["subgroups"])
-    assert "in no baseline, effect or subgroup: age." in text and "not a baseline: height." in text
+    assert "in no model, baseline, effect or subgroup: age." in text and "not held equal: height." in text
     assert "Only sex and site" in text and "given sex and site" in text and " unknown</td>" in text
     card = bids_asd.load_model(tmp_path / "out").card
     assert card["Ages"].endswith("years; not recorded for 20") and card["Sex"].endswith("; not recorded for 3")

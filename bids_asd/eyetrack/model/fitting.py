@@ -18,7 +18,7 @@ from bids_asd.eyetrack.stimulus.prepared import Stimulus
 from bids_asd.eyetrack.viewers.density import N_PARTS
 from bids_asd.eyetrack.viewers.offsets import estimate_offsets
 from bids_asd.eyetrack.viewers.people_gaze import PeopleGaze
-from bids_asd.eyetrack.viewers.reference import Reference, compare, usual_levels
+from bids_asd.eyetrack.viewers.reference import Reference, compare, how_typical
 from bids_asd.runtime.arrays import Array
 
 INNER_FOLDS = 5
@@ -104,10 +104,16 @@ def _weights(cohort: Cohort, train: Array) -> Array:
     return weights
 
 
+def parts_of(cohort: Cohort, train: Array, seed: int) -> Array:
+    """Split the `train` rows into the parts that are each compared with the rest. Everybody else is in part -1."""
+    parts = np.full(len(cohort), -1)
+    parts[train] = assign_folds(cohort[train], N_PARTS, np.random.default_rng(seed))
+    return parts
+
+
 def fit_fold(data: TrainingData, cohort: Cohort, train: Array) -> Fit:
     """Fit everything to the `train` rows, and score everybody."""
-    parts = np.full(len(cohort), -1)
-    parts[train] = assign_folds(cohort[train], N_PARTS, np.random.default_rng(data.seed))
+    parts = parts_of(cohort, train, data.seed)
     offsets, everybody = estimate_offsets(data.gaze, parts)
     gaze = data.corrected(offsets)
     comparison = compare(gaze, cohort.truth, _weights(cohort, train), parts, data.area_names)
@@ -129,9 +135,7 @@ def fit_fold(data: TrainingData, cohort: Cohort, train: Array) -> Fit:
 
     kept = None
     if len(train) == len(cohort):
-        equal = np.ones(len(cohort))
-        typicality, _ = gaze.among_others(equal, parts)
-        typical = usual_levels(gaze, typicality[:, None], equal)
+        typicality, typical = how_typical(gaze, parts)
         kept = Kept(Reference.of(gaze, everybody, typical, comparison, data.area_names), offsets, typicality)
     return Fit(rule, rule(scores), by_kind, attention, kept)
 

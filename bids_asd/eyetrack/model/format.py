@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bids_asd.eyetrack.model.attention import AttentionModel
+from bids_asd.eyetrack.model.regression import GazeRegression, MeasureRule
 from bids_asd.eyetrack.model.rule import Rule
 from bids_asd.eyetrack.model.trained import EyetrackModel, RatedRule
 from bids_asd.eyetrack.viewers.reference import Reference
@@ -25,6 +26,8 @@ _RECORDS = (
     Record("attention model", AttentionModel, "learner", "features", "mean", "scale", "predictor"),
     Record("rated rule", RatedRule, "rule", "auc"),
     Record("rule", Rule, "calibration", "threshold"),
+    Record("gaze regression", GazeRegression, "rule", "mean", "reference", "recalibrates", "has_stimuli"),
+    Record("measure rule", MeasureRule, "names", "mean", "scale", "weights", "unit"),
 )
 # Format 1 knew a pixel feature by its place in this list.
 _FORMAT_1_FEATURES = (

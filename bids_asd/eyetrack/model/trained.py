@@ -38,6 +38,11 @@ class EyetrackModel:
     new_rule: RatedRule | None
 
     @property
+    def has_stimuli(self) -> bool:
+        """Whether it was trained with the stimuli at hand."""
+        return self.pair is not None
+
+    @property
     def features(self) -> list[str]:
         """The pixel features that either attention model uses."""
         return [name for name in PIXEL_FEATURES if any(name in model.features for model in self.pair or ())]

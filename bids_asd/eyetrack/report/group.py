@@ -9,18 +9,19 @@ from bids_asd.eyetrack.measures.runs import tracked_share
 from bids_asd.eyetrack.model.published import MIN_TRACKED
 from bids_asd.eyetrack.model.trained import EyetrackModel
 from bids_asd.eyetrack.model.viewing import Viewing
-from bids_asd.eyetrack.report.methods import application_methods, training_methods
+from bids_asd.eyetrack.report.methods import application_methods, regression_methods, training_methods
 from bids_asd.eyetrack.report.moments import choose_moments, gaze_and_saliency
 from bids_asd.eyetrack.report.stimuli import areas_section, features_section
 from bids_asd.eyetrack.report.time_courses import time_course_section
-from bids_asd.eyetrack.summary import EyetrackSummary, Published, PublishedScore
+from bids_asd.eyetrack.summary import EyetrackSummary, EyetrackTargetSummary, Published, PublishedScore
 from bids_asd.eyetrack.viewers.source import GazeData
 from bids_asd.eyetrack.viewers.time_courses import TimeCourses
 from bids_asd.report import charts
-from bids_asd.report.page import Section, Table, interval, percent
+from bids_asd.report.page import Picture, Section, Table, interval, percent
 from bids_asd.report.results import MIN_DESCRIBED, Estimate, GroupResults, OwnParts
 
 Results = GroupResults[EyetrackSummary]
+_TOO_FEW = "There are too few people to describe. Each person's report has theirs."
 _KINDS = {"attention_models": "Attention models alone", "densities": "Gaze densities alone", "areas": "Areas alone"}
 
 
@@ -54,8 +55,30 @@ def application_parts(
     return OwnParts(sections, *application_methods(data.settings, traces, viewing, courses))
 
 
+def regression_parts(results: GroupResults[EyetrackTargetSummary], data: GazeData, viewing: Viewing | None) -> OwnParts:
+    """What eyetrack adds to the report on a target. There is no `viewing` if nobody was scored."""
+    if not viewing:
+        return OwnParts([], "Nobody was scored.", [])
+    summary = results.summary
+    text = (
+        f"What one standard deviation of each measure adds to the predicted {summary.target}, in the model that was "
+        "fitted on all its training people. Measures that resemble each other share their weight."
+    )
+    rows = [
+        (name, f"{weight:+.3g}") for name, weight in sorted(summary.weights.items(), key=lambda item: -abs(item[1]))
+    ]
+    moments = choose_moments(results, viewing, has_stimuli=not data.settings.no_stimuli)
+    sections = [
+        Section("What the model relies on", [text, Table(["Measure", "Weight"], rows)]),
+        areas_section(results, viewing.gaze.shown, moments),
+        Section("Data loss", _tracked_time(results, data) or [_TOO_FEW]),
+    ]
+    traces = data.traces_of(results.predictions.index)
+    return OwnParts(sections, *regression_methods(data.settings, traces, viewing, list(summary.weights)))
+
+
 def _viewing_sections(results: Results, viewing: Viewing, courses: TimeCourses, features: list[str]) -> list[Section]:
-    moments = choose_moments(results, viewing)
+    moments = choose_moments(results, viewing, has_stimuli=viewing.attending is not None)
     sections = [
         time_course_section(results, courses),
         gaze_and_saliency(results, viewing, moments),
@@ -84,6 +107,12 @@ def _data_loss(results: Results, data: GazeData) -> Section:
     if rows:
         header = ["Group", "People", "Left out", "Trials of those kept", "Of which left out", "Median time tracked"]
         blocks.append(Table(header, rows))
+    return Section("Data loss", [*blocks, *_tracked_time(results, data)] or [_TOO_FEW])
+
+
+def _tracked_time(results: GroupResults[Any], data: GazeData) -> list[Picture]:
+    """A chart of each group's tracked time, if any group is large enough to describe."""
+    blocks = []
     tracked = pd.Series({person: 100 * tracked_share(runs) for person, runs in data.runs.items()})
     groups = tracked.groupby(results.group_of(results.roster.considered, "unknown"))
     if by_group := {str(name): own.to_numpy() for name, own in groups if len(own) >= MIN_DESCRIBED}:
@@ -93,7 +122,7 @@ def _data_loss(results: Results, data: GazeData) -> Section:
             "of fixations, saccades and visits, and the seconds in each area."
         )
         blocks.append(results.figure("data_loss.svg", chart, caption))
-    return Section("Data loss", blocks or ["There are too few people to describe. Each person's report has theirs."])
+    return blocks
 
 
 def _reliance(results: Results, table: pd.DataFrame, selects: bool) -> Section:

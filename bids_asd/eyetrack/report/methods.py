@@ -7,6 +7,7 @@ import numpy as np
 from bids_asd import __version__
 from bids_asd.eyetrack.gaze.angles import USUAL_SCREEN_DEGREES
 from bids_asd.eyetrack.measures.traces import MIN_TRIAL_SECONDS, MIN_TRIAL_SHARE, Apparatus, Trace
+from bids_asd.eyetrack.model.regression import GazeRegression
 from bids_asd.eyetrack.model.trained import EyetrackModel
 from bids_asd.eyetrack.model.viewing import Viewing
 from bids_asd.eyetrack.settings import EyetrackSettings
@@ -43,6 +44,7 @@ _SELECTIONS = {
     "genetic": " on up to 15 features chosen by a genetic algorithm",
     "relief": " on up to 15 features chosen by ReliefF",
 }
+_LIMITS = "Another tracker, screen, age range or kind of stimulus can shift the scores."
 _DETECTORS = {"faces": "faces were found by YuNet", "people": "people were found by MediaPipe's selfie segmenter"}
 _FIXATIONS = {"I2MC": "detected by I2MC (Hessels et al., 2017)", "tracker": "the tracker's own"}
 
@@ -65,8 +67,35 @@ def describe_model(model: EyetrackModel) -> dict[str, str]:
         "Input": source,
         "Calibration offsets": "Removed, on the training stimuli" if model.recalibrates else "Kept",
         "On a new stimulus": on_new,
-        "Limits": "Another tracker, screen, age range or kind of stimulus can shift the scores.",
+        "Limits": _LIMITS,
     }
+
+
+def describe_regression(model: GazeRegression) -> dict[str, str]:
+    """eyetrack's own lines of the card of a model of a target."""
+    return {
+        "Model": f"A ridge regression on {joined(model.rule.names)}",
+        "Input": "Gaze on the training stimuli" + ("" if model.has_stimuli else ", which need not be at hand"),
+        "Calibration offsets": "Removed, on the training stimuli" if model.recalibrates else "Kept",
+        "On a new stimulus": "Uncalibrated" if model.has_stimuli else "It cannot be scored",
+        "Limits": _LIMITS,
+    }
+
+
+def regression_methods(
+    settings: EyetrackSettings, traces: Sequence[Trace], viewing: Viewing, names: Sequence[str]
+) -> tuple[str, list[str]]:
+    """The methods paragraph of a run on a target, which was predicted from the measures with these `names`."""
+    regression = (
+        f"The target was predicted from {joined(names)} by a ridge regression within sites, with a fixed penalty. Its "
+        "scores were rescaled on inner folds, and added to the training people's mean."
+    )
+    return _paragraph(settings, traces, viewing, TimeCourses({}, {}), [_offsets(viewing), regression])
+
+
+def _offsets(viewing: Viewing) -> str:
+    estimated = "Each recording's constant offset was estimated by mean shift against other training people's gaze"
+    return estimated + (" and removed." if viewing.is_recalibrated else ", and kept.")
 
 
 def training_methods(
@@ -77,9 +106,7 @@ def training_methods(
     summary: EyetrackSummary,
 ) -> tuple[str, list[str]]:
     """The methods paragraph of a training run on these `traces`, and the works that it cites."""
-    offsets = "Each recording's constant offset was estimated by mean shift against other training people's gaze"
-    offsets += " and removed." if viewing.is_recalibrated else ", and kept."
-    scoring = [offsets, _attention_models(settings, viewing, summary), _score(viewing, summary)]
+    scoring = [_offsets(viewing), _attention_models(settings, viewing, summary), _score(viewing, summary)]
     return _paragraph(settings, traces, viewing, courses, scoring)
 
 

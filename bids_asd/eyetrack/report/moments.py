@@ -36,7 +36,7 @@ class Moment:
     pixels: Array | None
 
 
-def choose_moments(results: GroupResults[Any], viewing: Viewing) -> list[Moment]:
+def choose_moments(results: GroupResults[Any], viewing: Viewing, has_stimuli: bool) -> list[Moment]:
     """Choose a few evenly spread sample frames, of those that the attention models saw if there are any."""
     gaze = viewing.gaze
     stimuli = {one.name: one for one in viewing.attending.features.stimuli} if viewing.attending else {}
@@ -51,7 +51,7 @@ def choose_moments(results: GroupResults[Any], viewing: Viewing) -> list[Moment]
         timeline = gaze.shown.timelines[name]
         trials = gaze.points.trials
         degrees = np.median(trials.degrees[trials.stimulus == list(gaze.shown.timelines).index(name)], axis=0)
-        if stimuli:
+        if has_stimuli:
             picture = pictures.backdrop(timeline, frame, STILL_PIXELS, results.settings.work)
         else:
             picture = pictures.blank(degrees[0] / degrees[1], STILL_PIXELS)

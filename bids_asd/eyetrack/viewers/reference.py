@@ -43,6 +43,13 @@ def compare(gaze: PeopleGaze, is_case: Array, weights: Array, parts: Array, area
     return Comparison(case, control, levels, _evidence(gaze, densities, in_areas, levels))
 
 
+def how_typical(gaze: PeopleGaze, parts: Array) -> tuple[Array, Array]:
+    """The log density of each point under the other viewers' gaze, and its `usual_levels` as (moments, 1)."""
+    equal = np.ones(gaze.n_people)
+    typicality, _ = gaze.among_others(equal, parts)
+    return typicality, usual_levels(gaze, typicality[:, None], equal)
+
+
 def usual_levels(gaze: PeopleGaze, values: Array, weights: Array) -> Array:
     """Average (points, columns) of `values` over the people with `weights`, into (moments, columns).
 
@@ -95,17 +102,22 @@ class Reference:
 
     @classmethod
     def of(
-        cls, gaze: PeopleGaze, everybody: Densities, typical: Array, comparison: Comparison, area_names: Sequence[str]
+        cls,
+        gaze: PeopleGaze,
+        everybody: Densities,
+        typical: Array,
+        groups: Comparison | None,
+        area_names: Sequence[str],
     ) -> "Reference":
-        """Keep what was learned from the `gaze` of all the training people."""
+        """Keep what was learned from all the training people's `gaze`. Without `groups`, `levels` are `typical`."""
         split = gaze.moments.split
         detected = {name for own in gaze.shown.areas.values() for name in own.names if name not in own.drawn}
         return cls(
             everybody=split(everybody.maps.astype(np.float16)),
-            case=split(comparison.case.maps.astype(np.float16)),
-            control=split(comparison.control.maps.astype(np.float16)),
+            case=split(groups.case.maps.astype(np.float16)) if groups else {},
+            control=split(groups.control.maps.astype(np.float16)) if groups else {},
             typical=split(typical),
-            levels=split(comparison.levels),
+            levels=split(groups.levels if groups else typical),
             area_names=list(area_names),
             area_keys=sorted(set(area_keys(gaze.shown, area_names).values())),
             detectors=sorted({"people" if name == "people" else "face" for name in detected.intersection(area_names)}),

@@ -17,7 +17,7 @@ from bids_asd.runtime.progress import log
 from bids_asd.smri.features.choice import MOST_LOST, affordable
 from bids_asd.smri.features.extraction import Morphometry, extract, stored_scans
 from bids_asd.smri.features.gathering import matrix_of
-from bids_asd.smri.features.matrix import WHOLE_PERSON, FeatureMatrix
+from bids_asd.smri.features.matrix import FeatureMatrix
 from bids_asd.smri.features.plausibility import as_exclusions, find_impossible, require_mostly_possible
 from bids_asd.smri.features.stored import StoredFeatures
 from bids_asd.smri.freesurfer.anatomy import REGIONS, Feature
@@ -88,8 +88,7 @@ class ReconstructionSource:
         others = [row for person, brain in measured.items() for row in self._other_sessions(person, brain, bounds)]
         other_sessions = pd.concat(others).reindex(columns=matrix.values.columns) if others else None
         ages = {person: first.age for person, first in firsts.items() if first.age is not None}
-        whole_person = matrix.details[list(WHOLE_PERSON)]
-        return Reading(replace(matrix, other_sessions=other_sessions), exclusions, ages, whole_person)
+        return Reading(replace(matrix, other_sessions=other_sessions), exclusions, ages)
 
     def _uses_bounds(self, measured: Mapping[str, Morphometry]) -> bool:
         """Whether the features are the paper's. By default they are, where nearly everybody has vertex files."""

@@ -71,7 +71,7 @@ class TableSource:
                 ages[person] = age
         impossible = {person: self._impossible[scan] for person, scan in scans.items() if scan in self._impossible}
         matrix = self._matrix(scans)
-        return Reading(matrix, exclusions | as_exclusions(impossible), ages, matrix.details[list(WHOLE_PERSON)])
+        return Reading(matrix, exclusions | as_exclusions(impossible), ages)
 
     def _matrix(self, scans: Mapping[str, Scan]) -> FeatureMatrix:
         """The matrix of each person's chosen scan, with their other rows as its `other_sessions`."""

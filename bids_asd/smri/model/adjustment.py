@@ -1,7 +1,7 @@
 """From raw features to the 0-1 scale: growth curve, harmonisation, then min-max scaling."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ class Observations:
 
     `values` are the unadjusted (people, features), and every other array is (people,). `covariates` holds `age`, `sex`
     and the user's own, whose names start with `+`, where the dataset has them: floats, or text for categories.
+    A gap is NaN, or empty text.
     """
 
     values: Array
@@ -38,7 +39,7 @@ class Observations:
             np.ascontiguousarray(matrix.values.loc[people.index, [feature.name for feature in features]], float),
             sites_of(people),
             matrix.details.loc[people.index, "cortex_volume"].to_numpy(float),
-            {name: np.array(people[name], float if people[name].dtype.kind == "f" else str) for name in names},
+            {name: _as_array(people[name]) for name in names},
         )
 
     def __getitem__(self, rows: Array) -> "Observations":
@@ -51,6 +52,15 @@ class Observations:
         return self.covariates.get("age", np.zeros(n)), self.covariates.get("sex", np.full(n, ""))
 
 
+def _as_array(column: pd.Series) -> Array:
+    return column.to_numpy(float) if column.dtype.kind == "f" else np.array(column.fillna(""), str)
+
+
+def is_gap(covariate: Array) -> Array:
+    """A mask of the people who lack one of the `covariates` of `Observations`."""
+    return np.isnan(covariate) if covariate.dtype.kind == "f" else covariate == ""
+
+
 def growth_exponents(features: Sequence[Feature]) -> Array:
     """The power of the growth curve that each feature is divided by: 1 for a volume, 2/3 for an area, else 0."""
     return np.array([_GROWTH_EXPONENTS.get(feature.measure, 0.0) for feature in features])
@@ -61,26 +71,42 @@ class CovariateDesign:
     """Turns covariates into the columns of a regression, as far as the training people had them.
 
     `ranges` has each number's lowest and highest value, and `levels` each category's. Age enters as a polynomial of
-    `age_degree` in its logarithm.
+    `age_degree` in its logarithm. `usual` has each number's median and each category's commonest level, which fill any
+    gap. It is empty in a model of format 1, which scores nobody who has one.
     """
 
     ranges: dict[str, tuple[float, float]]
     levels: dict[str, list[str]]
     age_degree: int
+    usual: dict[str, float | str]
 
     @classmethod
     def of(cls, people: Observations) -> "CovariateDesign":
         """The design for these training people."""
         ranges = {}
         levels = {}
+        usual: dict[str, float | str] = {}
         for name, values in people.covariates.items():
+            known = values[~is_gap(values)]
             if values.dtype.kind == "f":
-                ranges[name] = (float(values.min()), float(values.max()))
+                known = known if len(known) else np.zeros(1)
+                ranges[name] = (float(known.min()), float(known.max()))
+                usual[name] = float(np.median(known))
             else:
-                found, counts = np.unique(values, return_counts=True)
+                found, counts = np.unique(known, return_counts=True)
                 # A level with one member would have that person's data as its effect.
                 levels[name] = [str(level) for level in found[counts > 1]]
-        return cls(ranges, levels, 2 if len(people.site) >= QUADRATIC_AGE_FROM else 1)
+                usual[name] = str(found[counts.argmax()]) if len(known) else ""
+        return cls(ranges, levels, 2 if len(people.site) >= QUADRATIC_AGE_FROM else 1, usual)
+
+    def filled(self, people: Observations) -> Observations:
+        """The people with the `usual` value wherever they lack a covariate."""
+        covariates = dict(people.covariates)
+        for name, usual in self.usual.items():
+            # A column that nobody has a value in is read as numbers, whatever it held in training.
+            gaps = is_gap(covariates[name])
+            covariates[name] = np.full(len(gaps), usual) if gaps.all() else np.where(gaps, usual, covariates[name])
+        return replace(people, covariates=covariates)
 
     @property
     def varying(self) -> list[str]:
@@ -95,6 +121,7 @@ class CovariateDesign:
 
     def __call__(self, people: Observations) -> Array:
         """The design matrix, (people, columns) from 0 to 1. A number beyond the training range counts as its end."""
+        people = self.filled(people)
         columns = [np.empty((len(people.site), 0))]
         for name, (low, high) in self.ranges.items():
             values = np.clip(people.covariates[name], low, high)
@@ -137,9 +164,10 @@ class Adjustment:
 
         `is_reference` masks those who set the norm, such as the controls. Without `growth`, a curve is fitted to them.
         """
+        design = CovariateDesign.of(people)
+        people = design.filled(people)
         growth = growth or _fit_growth(people[is_reference & (people.cortex_volume > 0)])
         adjusted = _relative_to_growth(people, growth, exponents)
-        design = CovariateDesign.of(people)
         harmonisation = None
         if harmonise:
             covariates = design(people)
@@ -160,7 +188,7 @@ class Adjustment:
 
         `aligned` has the effects of new sites, from `align`.
         """
-        adjusted = _relative_to_growth(people, self.growth, self.exponents)
+        adjusted = _relative_to_growth(self.design.filled(people), self.growth, self.exponents)
         if self.harmonisation:
             adjusted = self.harmonisation.transform(adjusted, people.site, self.design(people), aligned)
         return (adjusted - self.minimum) / self.span
@@ -168,7 +196,7 @@ class Adjustment:
     def align(self, controls: Observations) -> SiteEffect:
         """The effect of a new site, such that its controls land where the training controls did."""
         assert self.harmonisation
-        relative = _relative_to_growth(controls, self.growth, self.exponents)
+        relative = _relative_to_growth(self.design.filled(controls), self.growth, self.exponents)
         standardised = self.harmonisation.standardise(relative, self.design(controls))
         location, scale = site_effect(standardised - self.reference_mean)
         return location + (1 - scale) * self.reference_mean, scale

@@ -6,30 +6,31 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bids_asd.evaluation.cohort import Target
+from bids_asd.evaluation.diagnosis import decide
+from bids_asd.evaluation.quantity import score_columns
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, listing
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.runtime.wording import counted
 from bids_asd.smri.features.matrix import FeatureMatrix
-from bids_asd.smri.model.adjustment import Observations
+from bids_asd.smri.model.adjustment import Observations, is_gap
 from bids_asd.smri.model.evaluation import GLOBAL
 from bids_asd.smri.model.explanation import Explanations, explain
 from bids_asd.smri.model.harmonisation import SiteEffect
 from bids_asd.smri.model.outliers import tame
 from bids_asd.smri.model.search import BrainModel
 from bids_asd.smri.model.trained import SmriModel
+from bids_asd.storage.predictions import UNCALIBRATED
 
 MIN_REFERENCE = 20
 EXPLAINED_AT_ONCE = 500
 _ALIGNED = "aligned on the site's controls"
 _KNOWN = "known site"
-_UNREFERENCED = "uncalibrated: the model never saw this site, and there is no --site-reference"
-_NO_CONTROLS = "uncalibrated: this site had no controls in training"
-_TOO_FEW = (
-    f"uncalibrated: the model never saw this site, and --site-reference has under {MIN_REFERENCE} of its controls"
-)
+_UNSEEN = f"{UNCALIBRATED}: the model never saw this site"
+_UNREFERENCED = f"{_UNSEEN}, and there is no --site-reference"
+_TOO_FEW = f"{_UNSEEN}, and --site-reference has under {MIN_REFERENCE} of its controls"
+_NO_CONTROLS = f"{UNCALIBRATED}: this site had no controls in training"
 
 
 def reference_controls(
@@ -39,6 +40,8 @@ def reference_controls(
 
     A site with too few of them is passed over, with a warning.
     """
+    if model.means:
+        raise DataError(f"{source} cannot be used: the model predicts a number, and has no controls to align on.")
     if GLOBAL not in model.models:
         raise DataError(f"{source} cannot be used: the model has only local models. Train with --scope both.")
     if "is_case" in reference and (cases := list(reference.index[reference["is_case"] == 1])):
@@ -75,13 +78,13 @@ def z_scores(model: SmriModel, people: Observations, reference: Mapping[str, Obs
 
 
 def score_people(
-    model: SmriModel, people: Observations, aligned: Mapping[str, SiteEffect], target: Target, has_reference: bool
+    model: SmriModel, people: Observations, aligned: Mapping[str, SiteEffect], has_reference: bool
 ) -> dict[str, Array]:
     """The columns of predictions.tsv, each (people,), from the global model or without one from each site's own.
 
     `has_reference` says whether the user named any controls to align sites on.
     """
-    uncalibrated = _TOO_FEW if has_reference else _UNREFERENCED
+    uncalibrated = _UNSEEN if model.means else _TOO_FEW if has_reference else _UNREFERENCED
     n_people = len(people.site)
     scorer = _scorers(model, people)
     scores = np.empty(n_people)
@@ -91,13 +94,16 @@ def score_people(
         rows = np.flatnonzero(scorer == scope)
         brain_model = model.models[scope]
         scored = people[rows]
-        scores[rows] = brain_model.probability(brain_model.inputs(scored, aligned))
+        scores[rows] = brain_model.score(brain_model.inputs(scored, aligned))
         outside[rows] = _outside_range(brain_model, scored, aligned)
         rule_at = dict.fromkeys(brain_model.adjustment.known_sites, _KNOWN)
         rule_at |= dict.fromkeys(model.sites_without_controls, _NO_CONTROLS) | dict.fromkeys(aligned, _ALIGNED)
         rules[rows] = [rule_at.get(site, uncalibrated) for site in scored.site]
-    predicted = np.where(np.isin(rules, [_KNOWN, _ALIGNED]), target.decide(scores), np.nan)
-    return {"score": scores, "predicted": predicted, "rule": rules, "outside_training_range": outside}
+    described = {"rule": rules, "outside_training_range": outside}
+    if model.means:
+        return score_columns(model.means.at(people.site), scores * model.models[GLOBAL].unit, scores) | described
+    predicted = np.where(np.isin(rules, [_KNOWN, _ALIGNED]), decide(scores), np.nan)
+    return {"score": scores, "predicted": predicted} | described
 
 
 def explain_people(
@@ -136,4 +142,7 @@ def _outside_range(model: BrainModel, people: Observations, aligned: Mapping[str
         flags[name.lstrip("+")] = (people.covariates[name] < low) | (people.covariates[name] > high)
     for name, levels in model.adjustment.design.levels.items():
         flags[name.lstrip("+")] = ~np.isin(people.covariates[name], levels)
+    for name, values in people.covariates.items():
+        flags[name.lstrip("+")] &= ~is_gap(values)
+        flags[f"no {name.lstrip('+')}"] = is_gap(values)
     return [", ".join(name for name, flag in flags.items() if flag[row]) for row in range(len(scaled))]

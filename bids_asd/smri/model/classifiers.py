@@ -1,4 +1,4 @@
-"""The paper's eight classifiers, their grids, and their conversion to plain arrays. Inputs are standardised."""
+"""The paper's eight classifiers and a ridge regression, their grids, and their conversion to plain arrays."""
 
 import json
 import warnings
@@ -11,6 +11,7 @@ from bids_asd.learning.newton import fit_linear
 from bids_asd.learning.predictors import Kernel, Linear, NaiveBayes, Network, Predictor, RandomFeatures
 from bids_asd.learning.trees import fit_forest, join_trees
 from bids_asd.runtime.arrays import Array
+from bids_asd.smri.settings import RIDGE
 
 # One point of a classifier's grid: a value for each of its settings.
 Point = dict[str, Any]
@@ -25,15 +26,16 @@ GRIDS: dict[str, list[Point]] = {
     "xgb": [{"max_depth": depth} for depth in (1, 3)],
     "gnb": [{"var_smoothing": share} for share in (1, 0.01)],
     "nn": [{"layers": layers} for layers in ([16], [32, 16, 8])],
+    RIDGE: [{"C": c} for c in (0.00001, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 1)],
 }
 
 
 def _linear(loss: str) -> Callable[..., Sequence[Predictor]]:
     """The fitter of an L2-penalised linear model with this loss, which solves all its grid points together."""
 
-    def fit(inputs: Array, is_case: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
+    def fit(inputs: Array, truth: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
         costs = [point["C"] for point in points]
-        return fit_linear(inputs, is_case, np.outer(costs, weights), loss, tolerance=1e-3)
+        return fit_linear(inputs, truth, np.outer(costs, weights), loss, tolerance=1e-3)
 
     return fit
 
@@ -121,19 +123,20 @@ _FITTERS = {
     "xgb": _boosting,
     "gnb": _naive_bayes,
     "nn": _network,
+    RIDGE: _linear("squared"),
 }
 
 
 def fit_classifier(
-    name: str, inputs: Array, is_case: Array, weights: Array, seed: int, points: list[Point] | None = None
+    name: str, inputs: Array, truth: Array, weights: Array, seed: int, points: list[Point] | None = None
 ) -> Sequence[Predictor]:
     """Fit the classifier `name` at each of the grid `points`, by default all of its own, giving a predictor for each.
 
-    `inputs` are standard scores of shape (people, features), and `is_case` and `weights` are (people,). People of
-    weight 0 are left out. With no features, a predictor scores everybody alike.
+    `inputs` are standard scores of shape (people, features), and `weights` are (people,). `truth` masks the cases, or
+    for `RIDGE` has numbers. People of weight 0 are left out. With no features, a predictor scores everybody alike.
     """
     points = points or GRIDS[name]
     if not inputs.shape[1]:
         return [Linear(np.zeros(0), 0.0)] * len(points)
     counted = weights > 0
-    return _FITTERS[name](inputs[counted], is_case[counted], weights[counted], points, seed % 2**31)
+    return _FITTERS[name](inputs[counted], truth[counted], weights[counted], points, seed % 2**31)

@@ -1,4 +1,4 @@
-"""Recursive feature elimination with the paper's four rankers."""
+"""Recursive feature elimination with the paper's four rankers, and with ridge regression for a target."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,14 @@ from bids_asd.learning.lasso import fit_lasso
 from bids_asd.learning.newton import LinearFits
 from bids_asd.learning.trees import grow_trees
 from bids_asd.runtime.arrays import Array
+from bids_asd.smri.settings import RIDGE
 
 N_TREES = 100
 # Problems are solved together while their data fit in the processor's cache.
 BATCH_CELLS = 800_000
 # A fit is finished when its last step, times this, could not change which feature leaves or any prediction.
-SAFETY = {"lg2": 5.0, "lsvm": 50.0}
+SAFETY = {"lg2": 5.0, "lsvm": 50.0, RIDGE: 5.0}
+_LOSSES = {"lg2": "logistic", "lsvm": "squared_hinge", RIDGE: "squared"}
 
 
 @dataclass(frozen=True)
@@ -67,27 +69,26 @@ def batches(selector: str, n_problems: int, n_cells: int) -> list[range]:
 
 
 def eliminate(
-    selector: str, problems: Sequence[Problem], is_case: Array, seed: int, coarse: bool = False
+    selector: str, problems: Sequence[Problem], truth: Array, seed: int, coarse: bool = False
 ) -> list[Elimination]:
     """Rank the features of each problem, by fitting the `selector` and dropping the weakest until none is left.
 
-    The problems have the same people and features, and `is_case` is (people,). One feature leaves a step, except that
-    with `coarse` the forest drops a tenth of them. Only the forest uses the `seed`.
+    The problems have the same people and features, and `truth` is as for `fit_classifier`. One feature leaves a step,
+    except that with `coarse` the forest drops a tenth of them. Only the forest uses the `seed`.
     """
     if selector == "lg1":
-        return [_lasso(problem, is_case) for problem in problems]
+        return [_lasso(problem, truth) for problem in problems]
     if selector == "rf":
-        return [_forest(problem, is_case, seed, coarse) for problem in problems]
+        return [_forest(problem, truth, seed, coarse) for problem in problems]
     groups = batches(selector, len(problems), problems[0].features.size)
-    return [path for group in groups for path in _ridge(selector, [problems[i] for i in group], is_case)]
+    return [path for group in groups for path in _ridge(selector, [problems[i] for i in group], truth)]
 
 
-def _ridge(selector: str, problems: Sequence[Problem], is_case: Array) -> Iterator[Elimination]:
-    """Eliminate by L2 logistic regression or a linear SVM, in all the problems at once."""
+def _ridge(selector: str, problems: Sequence[Problem], truth: Array) -> Iterator[Elimination]:
+    """Eliminate by L2 logistic regression, a linear SVM or ridge regression, in all the problems at once."""
     features = np.stack([problem.features for problem in problems])
     weights = np.stack([problem.weights for problem in problems])
-    loss = "logistic" if selector == "lg2" else "squared_hinge"
-    fits = LinearFits(features, is_case, weights, loss)
+    fits = LinearFits(features, truth, weights, _LOSSES[selector])
     n_problems, n_rows, n_features = features.shape
     # Positions in a flattened (problems, rows).
     held_out = np.concatenate([i * n_rows + problem.held_out for i, problem in enumerate(problems)])

@@ -1,5 +1,6 @@
 """Nested evaluation of the global model and of each site's local one."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,7 @@ from bids_asd.runtime.parallel import Workers
 from bids_asd.smri.model.adjustment import Observations
 from bids_asd.smri.model.explanation import Explanations, explain
 from bids_asd.smri.model.search import Pairing, Search, SearchResult, Selection, train_model
-from bids_asd.smri.settings import SmriSettings
+from bids_asd.smri.settings import RIDGE, SmriSettings
 
 GLOBAL = "global"
 MIN_PER_CLASS = 10
@@ -26,18 +27,19 @@ _FINAL = -1
 class FoldResult:
     """What one outer fold gave.
 
-    `scores` has each candidate's probabilities, as (test people,). `explanations` has the LIME weights, as (people,
-    features), if they were asked for.
+    `scores` has each candidate's scores, as (test people,). `explanations` has the LIME weights, as (people,
+    features), if they were asked for. `unit` is the chosen model's.
     """
 
     chosen: Pairing
     scores: dict[Pairing, Array]
     selections: dict[str, Selection]
     explanations: Array | None
+    unit: float
 
     @property
     def score(self) -> Array:
-        """The test people's probabilities from the model that the inner folds chose."""
+        """The test people's scores from the model that the inner folds chose."""
         return self.scores[self.chosen]
 
 
@@ -57,6 +59,15 @@ class ScopeResult:
     def frequency(self, selector: str) -> Array:
         """The share of the outer folds in which this selector kept each feature, as (features,)."""
         return np.mean([fold.selections[selector].selected for fold in self.folds], axis=0)
+
+    def choices(self) -> dict[str, Any]:
+        """The summary's fields that say what the search chose, in the end and in the outer folds."""
+        model = self.final.model
+        return {
+            "chosen": {"selector": model.selector, "classifier": model.classifier, **model.grid_point},
+            "chosen_in_folds": dict(Counter(" + ".join(fold.chosen) for fold in self.folds)),
+            "n_selected": {name: selection.n_selected for name, selection in self.final.selections.items()},
+        }
 
 
 def local_sites(cohort: Cohort) -> dict[str, Array]:
@@ -87,9 +98,9 @@ def fit_fold(
     found = train_model(people[train], cohort[train], search, all_candidates)
     # The candidates differ only in their columns and classifiers.
     standard = found.model.standard_scores(people[test])
-    scores = {pairing: model.probability(standard[:, model.columns]) for pairing, model in found.candidates.items()}
+    scores = {pairing: model.score(standard[:, model.columns]) for pairing, model in found.candidates.items()}
     explanations = explain(found.model, standard[:, found.model.columns], search.seed) if explained else None
-    return FoldResult(found.chosen, scores, found.selections, explanations)
+    return FoldResult(found.chosen, scores, found.selections, explanations, found.model.unit)
 
 
 def evaluate(
@@ -161,7 +172,9 @@ def leave_one_site_out(people: Observations, cohort: Cohort, search: Search, wor
     The scores are (people,), and 0 at a site that cannot be compared. The result is None if leaving some site out
     leaves too few to train on.
     """
-    default = replace(search, selectors=SmriSettings.selectors, classifiers=SmriSettings.classifiers)
+    default = search
+    if RIDGE not in search.classifiers:
+        default = replace(search, selectors=SmriSettings.selectors, classifiers=SmriSettings.classifiers)
     held_out = {}
     for site, test in cohort.comparable_sites().items():
         train = np.flatnonzero(~np.isin(cohort.family, cohort.family[test]))

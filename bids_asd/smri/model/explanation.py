@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bids_asd.learning.calibration import Calibration
 from bids_asd.learning.predictors import Linear
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.freesurfer.anatomy import Feature
@@ -17,8 +18,8 @@ KERNEL_WIDTH = 0.75
 LIME_COLUMNS = {
     "hemisphere": "lh or rh; n/a for a midline structure",
     "region": "Region or structure",
-    "weight": "Its pull on this person's probability, positive towards case; n/a if the model does not use it. "
-    "The weights sum to the score less a half",
+    "weight": "Its pull on this person's score, positive towards case or a higher target; n/a if the model does not "
+    "use it. The weights sum to the score less a half, or with --target to the relative score",
 }
 
 
@@ -48,7 +49,7 @@ def lime_slopes(output: Callable[[Array], Array], inputs: Array, seed: int) -> A
 
 
 def explain(model: BrainModel, inputs: Array, seed: int) -> Array:
-    """Each feature's pull on each person's probability. A person's pulls sum to their probability less a half.
+    """Each feature's pull on each person's score. They sum to a probability less a half, or to a relative score.
 
     `inputs` are from `model.inputs`. The result is (people, all features), with NaN for a feature not in the model.
     """
@@ -56,16 +57,18 @@ def explain(model: BrainModel, inputs: Array, seed: int) -> Array:
     if not len(inputs):
         return weights
     # Log odds, because a probability is flat around the very people of whom the model is surest.
-    log_odds = model.log_odds(inputs)
+    unbounded = model.unbounded_score(inputs)
     # A linear model has the same slopes around everybody.
-    slopes = lime_slopes(model.log_odds, inputs[:1] if isinstance(model.predictor, Linear) else inputs, seed)
+    slopes = lime_slopes(model.unbounded_score, inputs[:1] if isinstance(model.predictor, Linear) else inputs, seed)
     pulls = slopes * inputs
     # The average brain is not quite on the boundary, and a model may be curved. What that leaves goes by importance.
     importance = slopes**2 + 1e-300
-    pulls += (log_odds - pulls.sum(axis=1))[:, None] * importance / importance.sum(axis=1, keepdims=True)
-    size = np.maximum(np.abs(log_odds), 1e-9)
-    probability_per_log_odds = np.tanh(size / 2) / (2 * size)
-    weights[:, model.columns] = pulls * probability_per_log_odds[:, None]
+    pulls += (unbounded - pulls.sum(axis=1))[:, None] * importance / importance.sum(axis=1, keepdims=True)
+    if isinstance(model.calibration, Calibration):
+        size = np.maximum(np.abs(unbounded), 1e-9)
+        probability_per_log_odds = np.tanh(size / 2) / (2 * size)
+        pulls *= probability_per_log_odds[:, None]
+    weights[:, model.columns] = pulls * model.unit
     return weights
 
 

@@ -1,6 +1,8 @@
 """How an smri model is spelt in `model.json`, and how one of format 1 is upgraded."""
 
+from bids_asd.evaluation.quantity import Means
 from bids_asd.learning import format as predictors
+from bids_asd.learning.calibration import Rescaling
 from bids_asd.smri.freesurfer.anatomy import Feature
 from bids_asd.smri.model.adjustment import Adjustment, CovariateDesign
 from bids_asd.smri.model.growth import GrowthCurve
@@ -15,7 +17,7 @@ _SCOPE_FIELDS = (
     *("grid_point", "predictor", "calibration", "n_training"),
 )
 # The fields that format 1 lacks, and what its models get for them.
-_SINCE_FORMAT_2: Fields = {"norms": None, "n_people": 0, "sites_without_controls": [], "site_marks": {}}
+_SINCE_FORMAT_2: Fields = {"norms": None, "n_people": 0, "sites_without_controls": [], "site_marks": {}, "means": None}
 _NORMS_FIELDS = ("unit", "powers", "design", "slopes", "uncertainty", "variance", "variance_slopes", "freedom", "sites")
 _RECORDS = (
     Record(
@@ -34,10 +36,12 @@ _RECORDS = (
         "adjustment", Adjustment, "exponents", "growth", "design", "harmonisation", "reference_mean", "minimum", "span"
     ),
     Record("growth curve", GrowthCurve, by_sex="curves"),
-    Record("covariate design", CovariateDesign, "ranges", "levels", "age_degree"),
+    Record("covariate design", CovariateDesign, "ranges", "levels", "age_degree", "usual"),
     Record("harmonisation", Harmonisation, "slopes", "mean", "scale", "sites"),
     Record("standardiser", Standardiser, "mean", "deviation"),
     Record("norms", Norms, *_NORMS_FIELDS),
+    Record("means", Means, "overall", "sites"),
+    Record("rescaling", Rescaling, "spread", "unit"),
     Record("site norm", SiteNorm, "n", "centre", "mean", "variance", "freedom"),
 )
 
@@ -57,7 +61,7 @@ def _adjustment_from_format_1(earlier: Fields) -> Stored:
     fields = {
         "exponents": earlier["exponents"],
         "growth": earlier["growth_"],
-        "design": CovariateDesign(earlier["ranges_"], earlier["levels_"], earlier["age_degree_"]),
+        "design": CovariateDesign(earlier["ranges_"], earlier["levels_"], earlier["age_degree_"], {}),
         "harmonisation": earlier["harmonisation_"],
         "reference_mean": earlier["control_mean_"],
         "minimum": earlier["minimum_"],

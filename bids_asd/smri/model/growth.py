@@ -92,7 +92,7 @@ def require_coverage(curve: GrowthCurve, path: Path, age: Array | None, sex: Arr
     `age` and `sex` are (people,), or None if the participants table lacks them. Only age is required.
     """
     if age is None:
-        raise DataError(f"{path} gives volumes by age, but the participants have no ages. Use --age-column.")
+        raise DataError(f"{path} gives volumes by age, but there are no ages to adjust for. Check --age-column.")
     if sex is not None and (absent := set(sex) - set(curve.curves)):
         raise DataError(f"{path} has no rows for sex {listing(sorted(absent))}. Add them, or use the same coding.")
     youngest = max(ages[0] for ages, _ in curve.curves.values())

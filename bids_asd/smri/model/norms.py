@@ -112,7 +112,7 @@ class Norms:
 
     def _covers(self, people: Observations) -> Array:
         is_covered = np.ones(len(people.site), dtype=bool)
-        if "sex" in self.design.levels:
+        if self.design.levels.get("sex"):
             is_covered &= np.isin(people.covariates["sex"], self.design.levels["sex"])
         if "age" in self.design.ranges:
             youngest, oldest = self.design.ranges["age"]

@@ -43,7 +43,8 @@ def _centre_and_reach(values: Array, site: Array) -> tuple[Array, Array]:
 
 
 def _is_past_fence(covariate: Array) -> Array:
-    first, third = np.percentile(covariate, [25, 75])
+    known = covariate[~np.isnan(covariate)]
+    first, third = np.percentile(known, [25, 75]) if len(known) else (0, 0)
     reach = COVARIATE_FENCE * (third - first) or np.inf
     return (covariate < first - reach) | (covariate > third + reach)
 

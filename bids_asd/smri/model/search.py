@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import MIN_FAMILIES_PER_STRATUM, assign_folds, splits, training_weights
-from bids_asd.learning.calibration import Calibration
+from bids_asd.learning.calibration import Calibration, Rescaling
 from bids_asd.learning.predictors import Predictor
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.model.adjustment import Adjustment, Observations
@@ -55,7 +56,7 @@ class Standardiser:
 
 @dataclass(frozen=True)
 class Selection:
-    """One selector's atlas. `ranks` is (features,), NaN for a tie. `curve[k - 1]` is the inner AUC with k features."""
+    """One selector's atlas. `ranks` is (features,), NaN for a tie. `curve[k - 1]` is the inner figure at k."""
 
     ranks: Array
     n_selected: int
@@ -69,7 +70,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class BrainModel:
-    """Every fitted step from a person's raw features to their probability. `columns` are the features that it uses."""
+    """Every fitted step from a person's raw features to their score. `columns` are the features that it uses."""
 
     adjustment: Adjustment
     standardiser: Standardiser
@@ -78,7 +79,7 @@ class BrainModel:
     classifier: str
     grid_point: Point
     predictor: Predictor
-    calibration: Calibration
+    calibration: Calibration | Rescaling
     n_training: int
 
     def standard_scores(self, people: Observations, aligned: Mapping[str, SiteEffect] | None = None) -> Array:
@@ -89,13 +90,22 @@ class BrainModel:
         """What the classifier sees, as standard scores of shape (people, columns)."""
         return self.standard_scores(people, aligned)[:, self.columns]
 
-    def probability(self, inputs: Array) -> Array:
-        """Each person's probability of being a case, from their `inputs`."""
-        return self.calibration.probability(self.predictor(inputs)[:, None])
+    def score(self, inputs: Array) -> Array:
+        """Each person's probability of being a case, or their standard score for a target, from their `inputs`."""
+        unbounded = self.unbounded_score(inputs)
+        return unbounded if isinstance(self.calibration, Rescaling) else expit(unbounded)
 
-    def log_odds(self, inputs: Array) -> Array:
-        """The logit of the `probability`."""
-        return self.calibration.log_odds(self.predictor(inputs)[:, None])
+    @property
+    def unit(self) -> float:
+        """What a `score` of 1 adds to the predicted target. A probability needs no unit, and has 1."""
+        return self.calibration.unit if isinstance(self.calibration, Rescaling) else 1.0
+
+    def unbounded_score(self, inputs: Array) -> Array:
+        """The `score`, as log odds if it is a probability."""
+        raw = self.predictor(inputs)
+        if isinstance(self.calibration, Rescaling):
+            return raw / self.calibration.spread
+        return self.calibration.log_odds(raw[:, None])
 
 
 @dataclass(frozen=True)
@@ -133,13 +143,14 @@ def train_model(people: Observations, cohort: Cohort, search: Search, all_candid
     folds = [_prepare(people, cohort, search, train)[1] for train, _ in splits(inner)]
     adjustment, whole = _prepare(people, cohort, search, np.arange(len(cohort)))
 
+    truth = cohort.target.to_learn(judged)
     every_column = np.arange(people.values.shape[1])
     subsets = {NO_SELECTION: _Subset([every_column] * len(folds), every_column)}
     selections = {}
     for selector in search.selectors:
         subsets[selector], selections[selector] = _select(selector, folds, whole, judged, inner, search.seed)
 
-    scores = _inner_scores(folds, subsets, cohort.truth, search)
+    scores = _inner_scores(folds, subsets, truth, search)
     performances = {pairing: judged.performance(table) for pairing, table in scores.items()}
     with_features = [pairing for pairing in scores if len(subsets[pairing[0]].whole)]
     chosen = _choose({pairing: float(performances[pairing].max()) for pairing in with_features}, judged)
@@ -151,8 +162,8 @@ def train_model(people: Observations, cohort: Cohort, search: Search, all_candid
         best = int(performances[selector, name].argmax())
         point = GRIDS[name][best]
         columns = subsets[selector].whole
-        (predictor,) = fit_classifier(name, standard[:, columns], cohort.truth, whole.weights, search.seed, [point])
-        calibration = Calibration.fit(scores[selector, name][best][:, None], cohort.truth, whole.weights)
+        (predictor,) = fit_classifier(name, standard[:, columns], truth, whole.weights, search.seed, [point])
+        calibration = cohort.target.calibrate(judged, scores[selector, name][best], whole.weights)
         candidates[selector, name] = BrainModel(
             adjustment, standardiser, selector, columns, name, point, predictor, calibration, len(cohort)
         )
@@ -173,7 +184,8 @@ def _select(
     selector: str, folds: Sequence[Problem], whole: Problem, cohort: Cohort, inner: Array, seed: int
 ) -> tuple[_Subset, Selection]:
     """Run RFECV with one selector. `inner` is each person's inner fold."""
-    *fold_paths, whole_path = eliminate(selector, [*folds, whole], cohort.truth, seed % 2**31, coarse=True)
+    truth = cohort.target.to_learn(cohort)
+    *fold_paths, whole_path = eliminate(selector, [*folds, whole], truth, seed % 2**31, coarse=True)
     decisions = np.empty((whole.features.shape[1], len(cohort)))
     for fold, path in zip(folds, fold_paths, strict=True):
         decisions[:, fold.held_out] = path.decisions

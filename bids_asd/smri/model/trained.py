@@ -7,6 +7,7 @@ import pandas as pd
 
 from bids_asd.dataset.participants import Participants
 from bids_asd.evaluation.cohort import sites_of
+from bids_asd.evaluation.quantity import Means
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError, listing
 from bids_asd.smri.features.matrix import FeatureMatrix
@@ -26,7 +27,8 @@ class SmriModel:
 
     `spread` is as in `FeatureMatrix`. `columns` are those of the participants table that they adjust for. `norms` are
     those of the training controls, if there were enough. `n_people` were analysed, and `site_marks` tell their dataset.
-    A model of format 1 has none of these, and names no `sites_without_controls`.
+    A model of format 1 has none of these, and names no `sites_without_controls`. Only a model of a target has its
+    `means`.
     """
 
     features: list[Feature]
@@ -38,11 +40,17 @@ class SmriModel:
     n_people: int
     sites_without_controls: list[str]
     site_marks: dict[str, SiteMark]
+    means: Means | None = None
 
     @property
     def known_sites(self) -> list[str]:
         """The sites whose effects were fitted."""
         return sorted({site for model in self.models.values() for site in model.adjustment.known_sites})
+
+    @property
+    def fills_gaps(self) -> bool:
+        """Whether it can score someone who lacks a covariate."""
+        return all(model.adjustment.design.usual for model in self.models.values())
 
     def at_new_sites(self) -> "SmriModel":
         """The model as it is for people at sites that it never saw, whatever those are called."""
@@ -52,9 +60,9 @@ class SmriModel:
         assert model.adjustment.harmonisation
         adjustment = replace(model.adjustment, harmonisation=replace(model.adjustment.harmonisation, sites={}))
         models = {GLOBAL: replace(model, adjustment=adjustment)}
-        return replace(
-            self, models=models, norms=self.norms and replace(self.norms, sites={}), sites_without_controls=[]
-        )
+        norms = self.norms and replace(self.norms, sites={})
+        means = self.means and replace(self.means, sites={})
+        return replace(self, models=models, norms=norms, means=means, sites_without_controls=[])
 
     def settings_for(self, settings: SmriSettings) -> SmriSettings:
         """The settings under which new people's data are read as the training data were."""
@@ -109,10 +117,13 @@ class SmriModel:
         """Stop if a column has numbers where training had categories, or the reverse, or if sex is coded otherwise."""
         design = next(iter(self.models.values())).adjustment.design
         for column in self.columns:
-            is_number = people[column].dtype.kind == "f"
+            values = people[column].dropna()
+            if values.empty:
+                continue
+            is_number = values.dtype.kind == "f"
             is_recoded = is_number != (column in design.ranges)
             if column == "sex":
-                codes = (*design.levels.get(column, ()), *people[column])
+                codes = (*design.levels.get(column, ()), *values)
                 is_recoded |= {code.isdecimal() for code in codes} == {True, False}
             if is_recoded:
                 raise DataError(

@@ -23,16 +23,15 @@ from bids_asd.smri.summary import SmriSummary
 Results = GroupResults[SmriSummary]
 
 
-def global_sections(results: Results, scope: ScopeResult, atlas: pd.DataFrame, parcellation: str) -> list[Section]:
-    """The global atlas with its leading features, and the figures of each selector and classifier."""
-    selections = scope.final.selections
+def atlas_section(results: GroupResults[Any], atlas: pd.DataFrame, parcellation: str) -> Section:
+    """The global atlas with its leading features."""
     blocks: list[Any] = [
-        "RFECV keeps features even in noise, so an atlas is no evidence of a difference unless the model beats chance."
+        "RFECV keeps features even in noise, so an atlas is no evidence of an effect unless the model beats chance."
     ]
     if can_draw(parcellation):
         blocks[0] += " Each region is shaded by the share of outer folds that kept its most often kept feature."
-        blocks += [_atlas_map(results, atlas, parcellation, 0, GLOBAL, selector) for selector in selections]
-    return [Section("Global atlas", [*blocks, _leading_features(atlas)]), _pairings(results, selections)]
+        blocks += [_atlas_map(results, atlas, parcellation, 0, GLOBAL, name) for name in atlas["selector"].unique()]
+    return Section("Global atlas", [*blocks, _leading_features(atlas)])
 
 
 def local_sections(
@@ -60,7 +59,13 @@ def local_sections(
 
 
 def _atlas_map(
-    results: Results, atlas: pd.DataFrame, parcellation: str, number: int, scope: str, selector: str, note: str = ""
+    results: GroupResults[Any],
+    atlas: pd.DataFrame,
+    parcellation: str,
+    number: int,
+    scope: str,
+    selector: str,
+    note: str = "",
 ) -> CortexMap:
     """Draw one scope's atlas for one selector, and save it as a figure with `number` in its name."""
     own = atlas[(atlas["scope"] == scope) & (atlas["selector"] == selector)]
@@ -84,7 +89,7 @@ def _leading_features(atlas: pd.DataFrame) -> Table:
     return Table(header, rows, "The leading features" if len(rows) > 10 else "")
 
 
-def _pairings(results: Results, selections: Mapping[str, Selection]) -> Section:
+def pairings_section(results: Results, selections: Mapping[str, Selection]) -> Section:
     """The section with each selector's RFECV curve, and the AUC of every selector with every classifier."""
     summary = results.summary
     assert summary.candidates and summary.chosen_in_folds

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bids_asd.evaluation.effects import FALSE_DISCOVERY_RATE, Effects
 from bids_asd.report.cortex import CortexMap, can_draw
-from bids_asd.report.effects import p_text
+from bids_asd.report.effects import effect_words, p_text
 from bids_asd.report.page import Section, Table, interval
 from bids_asd.report.results import MIN_DESCRIBED, GroupResults
 from bids_asd.smri.features.matrix import FeatureMatrix
@@ -34,17 +34,17 @@ def effects_by_kind(table: pd.DataFrame, features: Sequence[Feature]) -> dict[st
 
 def effect_maps_section(results: GroupResults[Any], effects: Effects, matrix: FeatureMatrix) -> Section:
     """A map of each cortical measure where the parcellation can be drawn, and else a table. Each is also a figure."""
-    title = "Where the groups differ"
+    words = effect_words(results)
+    title = "Maps of the effects"
     if effects.cohort.smallest_stratum() < MIN_DESCRIBED:
-        return Section(title, [f"A group has under {MIN_DESCRIBED} people, so nothing is drawn."])
-    groups = results.summary.groups
+        return Section(title, ["There are too few people, so nothing is drawn."])
     by_kind = effects_by_kind(effects.table, matrix.features)
     drawn = [kind for kind in by_kind if kind != SUBCORTICAL_KIND and can_draw(matrix.parcellation)]
     reach = max([_LEAST_REACH, *(round(by_kind[kind]["effect"].abs().fillna(0).max(), 2) for kind in drawn)])
-    blocks: list[Any] = [f"Cohen's d of {groups['case']} minus {groups['control']}."]
+    blocks: list[Any] = [f"{words.name}."]
     if drawn:
         blocks[0] += (
-            f" Orange is greater in {groups['case']}, and blue is smaller. Regions with a heavy outline have q of "
+            f" Orange is greater {words.higher}, and blue is smaller. Regions with a heavy outline have q of "
             f"{FALSE_DISCOVERY_RATE} or less; the others may well be chance."
         )
     for kind, own in by_kind.items():
@@ -53,18 +53,18 @@ def effect_maps_section(results: GroupResults[Any], effects: Effects, matrix: Fe
         caption = f"{kind.capitalize()}: of {len(own)}, {higher} are shown to be greater and {lower} smaller."
         if kind in drawn:
             values = own["effect"].to_dict()
-            cortex = CortexMap(matrix.parcellation, values, -reach, reach, caption, "d", list(found.index))
+            cortex = CortexMap(matrix.parcellation, values, -reach, reach, caption, words.symbol, list(found.index))
             results.save_figure(f"effects-{kind}.svg", cortex.svg(standalone=True))
             blocks.append(cortex)
         else:
-            blocks.append(_table(own, caption))
+            blocks.append(_table(own, words.symbol, caption))
     return Section(title, [*blocks, "The maps folder has these for other programs."])
 
 
-def _table(effects: pd.DataFrame, summary: str) -> Table:
+def _table(effects: pd.DataFrame, symbol: str, summary: str) -> Table:
     ranked = effects.dropna(subset="effect").sort_values("effect", key=abs, ascending=False, kind="stable")
     rows = [
         (row["feature"], interval(row["effect"], (row["ci_low"], row["ci_high"])), p_text(row["q"]))
         for row in ranked.to_dict("records")
     ]
-    return Table(["Measure", "d (95% interval)", "q"], rows, summary)
+    return Table(["Measure", f"{symbol} (95% interval)", "q"], rows, summary)

@@ -53,6 +53,6 @@ def _write_surface(path: Path, effects: dict[Region, float], parcellation: str, 
     from nibabel.gifti import GiftiDataArray, GiftiImage, GiftiMetaData
 
     values = np.array([effects.get((hemisphere, region), np.nan) for region in regions], dtype=np.float32)
-    array = GiftiDataArray(values, "NIFTI_INTENT_SHAPE", meta=GiftiMetaData(Name="Cohen's d"))
+    array = GiftiDataArray(values, "NIFTI_INTENT_SHAPE", meta=GiftiMetaData(Name="effect"))
     image = GiftiImage(meta=GiftiMetaData(AnatomicalStructurePrimary=_CORTICES[hemisphere]), darrays=[array])
     write(path, image.to_bytes())

@@ -13,7 +13,7 @@ from bids_asd.runtime.wording import counted
 from bids_asd.smri.model.atlas import Atlases
 from bids_asd.smri.model.evaluation import GLOBAL, ScopeResult
 from bids_asd.smri.model.trained import SmriModel
-from bids_asd.smri.report.atlases import global_sections, local_sections
+from bids_asd.smri.report.atlases import atlas_section, local_sections, pairings_section
 from bids_asd.smri.report.methods import application_methods, training_methods
 from bids_asd.smri.settings import SmriSettings
 from bids_asd.smri.summary import Published, PublishedScore, SmriSummary
@@ -32,14 +32,15 @@ def model_sections(
     if summary.as_published:
         sections.append(_as_published(summary, summary.as_published))
     if GLOBAL in scopes:
-        sections += global_sections(results, scopes[GLOBAL], atlases.atlas, model.parcellation)
+        sections.append(atlas_section(results, atlases.atlas, model.parcellation))
+        sections.append(pairings_section(results, scopes[GLOBAL].final.selections))
     if settings.scope != GLOBAL:
         sections += local_sections(results, scopes, atlases, model.parcellation)
     return sections
 
 
 def training_parts(
-    results: GroupResults[SmriSummary],
+    results: GroupResults[Any],
     settings: SmriSettings,
     model: SmriModel,
     findings: Sequence[Section],
@@ -55,13 +56,13 @@ def training_parts(
             Section("Ignored columns", [f"These columns of the tables did not become features: {ignored}."])
         )
     unseen = summary.leave_one_site_out
-    comparisons = [Estimate("On a site never seen", unseen.auc, unseen.auc_ci)] if unseen else []
-    methods, references = training_methods(settings, model, summary, has_sessions)
+    comparisons = [Estimate("On a site never seen", *unseen.headline)] if unseen else []
+    methods, references = training_methods(settings, model, summary, results.roster.people, has_sessions)
     return OwnParts(sections, methods, references, comparisons, definitions(model.parcellation))
 
 
 def application_parts(
-    results: GroupResults[SmriSummary],
+    results: GroupResults[Any],
     settings: SmriSettings,
     model: SmriModel,
     findings: Sequence[Section],
@@ -69,11 +70,11 @@ def application_parts(
     has_sessions: bool,
 ) -> OwnParts:
     """What smri adds to the report of a run with --model, starting with the sections on its `findings`."""
-    methods, references = application_methods(settings, model, results.summary, has_sessions)
+    methods, references = application_methods(settings, model, results.summary, results.roster.people, has_sessions)
     return OwnParts([*findings, _quality(results, quality)], methods, references, (), definitions(model.parcellation))
 
 
-def _quality(results: GroupResults[SmriSummary], quality: pd.DataFrame) -> Section:
+def _quality(results: GroupResults[Any], quality: pd.DataFrame) -> Section:
     versions = results.summary.freesurfer_versions
     listed = ", ".join(f"{name} ({n} people)" for name, n in versions.items())
     blocks: list[Any] = [f"FreeSurfer versions: {listed or 'not recorded'}."]

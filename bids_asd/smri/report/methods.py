@@ -1,5 +1,7 @@
 """smri's methods paragraph and model card, written from what was fitted."""
 
+import pandas as pd
+
 from bids_asd import __version__
 from bids_asd.runtime.wording import joined
 from bids_asd.smri.freesurfer.parcellations import title_of
@@ -8,7 +10,7 @@ from bids_asd.smri.model.evaluation import GLOBAL
 from bids_asd.smri.model.search import NO_SELECTION
 from bids_asd.smri.model.trained import SmriModel
 from bids_asd.smri.settings import CLASSIFIERS, SELECTORS, SmriSettings
-from bids_asd.smri.summary import SmriSummary
+from bids_asd.smri.summary import AnySmriSummary, SmriSummary
 
 _PAPER = (
     "Ali et al. (2022). The role of structure MRI in diagnosing autism. Diagnostics 12:165. "
@@ -48,29 +50,33 @@ def describe_model(model: SmriModel) -> dict[str, str]:
     card = {"Input": describe_features(model), "Also needs": needs or "Nothing"}
     if chosen := model.models.get(GLOBAL):
         selection = "no selection" if chosen.selector == NO_SELECTION else f"selected by {chosen.selector}"
-        card["Model"] = f"{CLASSIFIERS[chosen.classifier]} on {len(chosen.columns)} features ({selection})"
+        card["Model"] = (
+            f"{CLASSIFIERS.get(chosen.classifier, 'ridge regression')} on {len(chosen.columns)} features ({selection})"
+        )
+    if model.means:
+        return card | {"Limits": "At a new site the score is uncalibrated: it only ranks that site's people."}
     card["Local models"] = ", ".join(scope for scope in model.models if scope != GLOBAL) or "None"
     return card | {"Limits": "At a new site the score is uncalibrated, unless 20 or more of its controls align it."}
 
 
 def application_methods(
-    settings: SmriSettings, model: SmriModel, summary: SmriSummary, has_sessions: bool
+    settings: SmriSettings, model: SmriModel, summary: AnySmriSummary, people: pd.DataFrame, has_sessions: bool
 ) -> tuple[str, list[str]]:
     """The methods paragraph of a run with --model, and the works that it cites."""
     features = describe_features(model)
     applied = f"A model trained with bids-asd-smri, following Ali et al. (2022), was applied to {features}."
-    sentences = [applied, *_sessions(settings, has_sessions)]
+    sentences = [applied, *_sessions(settings, has_sessions), *_gaps(model, people)]
     if summary.checked_by_likeness:
         sentences.append("Anyone whose pattern of features matched a training participant's was left out.")
     if settings.site_reference:
         sentences.append("Sites with 20 or more reference controls were aligned on them.")
-    if summary.extreme_deviations:
+    if isinstance(summary, SmriSummary) and summary.extreme_deviations:
         sentences += _deviations(model, "the training controls")
     return " ".join(sentences), [_PAPER]
 
 
 def training_methods(
-    settings: SmriSettings, model: SmriModel, summary: SmriSummary, has_sessions: bool
+    settings: SmriSettings, model: SmriModel, summary: AnySmriSummary, people: pd.DataFrame, has_sessions: bool
 ) -> tuple[str, list[str]]:
     """The methods paragraph of a training run, and the works that it cites."""
     source = "regional tables" if settings.features_table else "FreeSurfer " + ", ".join(summary.freesurfer_versions)
@@ -83,6 +89,9 @@ def training_methods(
     references = [_PAPER]
     if regressed := _regressed_out(model):
         sentences.append(f"The effects of {joined(regressed)} were regressed out.")
+    sentences += _gaps(model, people)
+    if model.means:
+        return _with_regression(sentences, references, has_sites=len(summary.sites) > 1)
     if GLOBAL in model.models and len(summary.sites) > 1:
         sentences.append(
             "Site effects were removed by ComBat (Johnson et al. 2007). They were estimated without the training "
@@ -98,9 +107,21 @@ def training_methods(
         "it beat all features by a standard error. Scores were calibrated on the inner folds, and explained by LIME "
         "(Ribeiro et al. 2016)."
     )
-    if summary.extreme_deviations:
+    if isinstance(summary, SmriSummary) and summary.extreme_deviations:
         sentences += _deviations(model, f"the controls outside each person's own fold, of up to {FOLDS}")
     return " ".join(sentences), [*references, _LIME]
+
+
+def _with_regression(sentences: list[str], references: list[str], has_sites: bool) -> tuple[str, list[str]]:
+    """The methods paragraph and the references of a --target, given how they begin."""
+    combat = ["Site effects were removed by ComBat (Johnson et al. 2007)."] if has_sites else []
+    regression = (
+        "Features were scaled to 0-1 and ranked by recursive feature elimination with ridge regression. The subset and "
+        "the penalty of a final ridge regression were chosen in up to ten inner folds; a subset was used only if it "
+        "beat all features by a standard error. Scores were rescaled on the inner folds, added to the training mean of "
+        "the person's site, and explained by LIME (Ribeiro et al. 2016)."
+    )
+    return " ".join([*sentences, *combat, regression]), [*references, *([_COMBAT] if has_sites else []), _LIME]
 
 
 def _deviations(model: SmriModel, controls: str) -> list[str]:
@@ -120,6 +141,12 @@ def _sessions(settings: SmriSettings, has_sessions: bool) -> list[str]:
     return [f"Each person was analysed at their first session{among}; any others were not used."]
 
 
+def _gaps(model: SmriModel, people: pd.DataFrame) -> list[str]:
+    """The sentence on the covariates that some of the analysed `people` lack, if there are any."""
+    lacking = [f"{name.lstrip('+')} ({n} people)" for name in model.columns if (n := people[name].isna().sum())]
+    return [f"Gaps in {joined(lacking)} got the training people's median or commonest value."] if lacking else []
+
+
 def _regressed_out(model: SmriModel) -> list[str]:
     """The covariates that had an effect to remove, which those that everybody shares do not."""
     varying = {name for one in model.models.values() for name in one.adjustment.design.varying}
@@ -134,12 +161,13 @@ def _growth(settings: SmriSettings, model: SmriModel) -> str:
     curves = [one.adjustment.growth for one in model.models.values() if one.adjustment.growth]
     if not curves:
         return "No growth curve was applied, since the data lack cortical volumes, or both age and sex."
+    norm = "people" if model.means else "controls"
     if settings.growth_curve:
         origin = f"read from {settings.growth_curve.name}"
     elif covariates := sorted({name for curve in curves for name in curve.covariates}):
-        origin = f"fitted to the training controls by {joined(covariates)}"
+        origin = f"fitted to the training {norm} by {joined(covariates)}"
     else:
-        return "No growth curve was applied, since the training controls differ in neither age nor sex."
+        return f"No growth curve was applied, since the training {norm} differ in neither age nor sex."
     described = f"a growth curve of cortical volume, {origin}"
     if "volume" not in measures:
         return f"Areas were divided by the 2/3 power of {described}."

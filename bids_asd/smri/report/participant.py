@@ -23,11 +23,11 @@ _MOST_LISTED = 10
 
 @dataclass(frozen=True)
 class PersonalResults:
-    """What an analysis found of one person: the `lime` weight of each region, and a `z` for each of the `features`."""
+    """What an analysis found of one person: the `lime` weight of each region, and any `z` of the `features`."""
 
     lime: Mapping[Region, float]
     features: Sequence[Feature]
-    z: Array
+    z: Array | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class BrainPage:
         """Write the report, with any `prediction` from a `PredictionWriter`, and what else was `found`."""
         sections = [self._measures(), self._quality()] if self.measures else [self._quality()]
         if prediction and found:
-            sections = [self._personal_map(prediction, found.lime), self._deviations(found), *sections]
+            deviations = [] if found.z is None else [self._deviations(found.features, found.z)]
+            sections = [self._personal_map(prediction, found.lime), *deviations, *sections]
         headline, lead = describe_prediction(prediction) if prediction else ("", [])
         subtitle = f"bids-asd-smri participant report on {self.stem}"
         Page(self.person, subtitle, headline, lead, sections, definitions(self.parcellation)).write(path)
@@ -60,28 +61,26 @@ class BrainPage:
         return bool(self.measures) and can_draw(self.parcellation)
 
     def _personal_map(self, prediction: dict[str, Any], lime: Mapping[Region, float]) -> Section:
-        groups = prediction["groups"]
+        if "groups" in prediction:
+            up, down, total = prediction["groups"]["case"], prediction["groups"]["control"], "the score less a half"
+        else:
+            up, down, total = "higher", "lower", "the score less the mean that it starts from"
         used = [region for region, weight in lime.items() if not np.isnan(weight)]
         strongest = sorted(used, key=lambda region: -abs(lime[region]))[:_MOST_LISTED]
         blocks: list[Any] = [
-            f"LIME weights under {prediction['explained_by']}, which gave the score. They sum to the score less "
-            "a half. This describes the model, not a pathology."
+            f"LIME weights under {prediction['explained_by']}, which gave the score. They sum to {total}. This "
+            "describes the model, not a pathology."
         ]
         if self._is_drawn:
             reach = abs(lime[strongest[0]]) or 1.0
-            caption = (
-                f"Orange pulls towards {groups['case']} and blue towards {groups['control']}; grey is not in the model."
-            )
+            caption = f"Orange pulls towards {up} and blue towards {down}; grey is not in the model."
             blocks.append(CortexMap(self.parcellation, lime, -reach, reach, caption))
-        rows = [
-            (" ".join(region), f"{lime[region]:+.3f}", groups["case" if lime[region] > 0 else "control"])
-            for region in strongest
-        ]
+        rows = [(" ".join(region), f"{lime[region]:+.3f}", up if lime[region] > 0 else down) for region in strongest]
         return Section("Personal map", [*blocks, Table(["Strongest regions", "Weight", "Towards"], rows)])
 
-    def _deviations(self, found: PersonalResults) -> Section:
+    def _deviations(self, features: Sequence[Feature], z_scores: Array) -> Section:
         title = "Against the controls"
-        known = [(feature, z) for feature, z in zip(found.features, found.z.tolist(), strict=True) if not math.isnan(z)]
+        known = [(feature, z) for feature, z in zip(features, z_scores.tolist(), strict=True) if not math.isnan(z)]
         if not known:
             return Section(title, ["There are no norms for this person's site, sex or age."])
         known.sort(key=lambda pair: abs(pair[1]))

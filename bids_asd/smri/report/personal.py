@@ -21,7 +21,7 @@ def personal_files(
     matrix: FeatureMatrix,
     predictions: pd.DataFrame,
     explanations: Explanations,
-    deviations: pd.DataFrame,
+    deviations: pd.DataFrame | None,
 ) -> dict[str, Callable[[], None]]:
     """A task for each person who has a scan, which writes their files. The results are of the matrix's features."""
     pages = brain_pages(matrix, roster.people)
@@ -29,7 +29,8 @@ def personal_files(
     regions = list(maps.index)
     rows = predictions.to_dict("index").items()
     tasks: dict[str, Callable[[], None]] = {}
-    results = zip(rows, explanations.scope, maps.to_numpy().T.tolist(), deviations.to_numpy(), strict=True)
+    z_scores = [None] * len(rows) if deviations is None else list(deviations.to_numpy())
+    results = zip(rows, explanations.scope, maps.to_numpy().T.tolist(), z_scores, strict=True)
     for (person, row), scope, weights, z in results:
         row["explained_by"] = "the global model" if scope == GLOBAL else f"the local model of {scope}"
         found = PersonalResults(dict(zip(regions, weights, strict=True)), matrix.features, z)

@@ -22,7 +22,7 @@ def hit_rates(shares, effect, seed):
 
     model = train_model(*draw(100, shares), Search((), ("lr",), np.zeros(len(effect)))).model
     people, cohort = draw(1000, [0.5] * len(shares))
-    is_right = (model.probability(model.inputs(people)) >= 0.5) == cohort.truth
+    is_right = (model.score(model.inputs(people)) >= 0.5) == cohort.truth
     return is_right.reshape(-1, 500).mean(axis=1)
 
 
