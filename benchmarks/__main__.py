@@ -6,10 +6,10 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, commands, importing, side_by_side
+from benchmarks import accuracy, commands, importing, reviewing, side_by_side
 from benchmarks.harness import Bench
 
-PARTS = side_by_side.PARTS | commands.PARTS | accuracy.PARTS | importing.PARTS
+PARTS = side_by_side.PARTS | commands.PARTS | accuracy.PARTS | importing.PARTS | reviewing.PARTS
 GROUPS = {"speed": side_by_side.PARTS, "commands": commands.PARTS, "accuracy": accuracy.PARTS}
 
 
