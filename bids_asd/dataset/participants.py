@@ -279,7 +279,8 @@ class _Reader:
             is_its_column = own.is_same(column) and (plain == role or role != "age" or self.years_per_age_unit == 1)
             if is_its_column or (column is None and plain == role):
                 return role
-        return None
+        # The ages may all be in the sessions' tables.
+        return "age" if column is None and plain == "age" else None
 
 
 def read_people_list(path: Path) -> dict[str, str]:

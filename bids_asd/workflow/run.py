@@ -5,12 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bids_asd.dataset.layout import Dataset
-from bids_asd.dataset.roster import is_same_measure
 from bids_asd.dataset.validator import Validation, validating
-from bids_asd.evaluation.baselines import Baseline, demographics, named_confounds
 from bids_asd.evaluation.cohort import Cohort, labelled
 from bids_asd.evaluation.folds import has_enough, require_enough
 from bids_asd.evaluation.nested import outer_folds, permuted_performances
@@ -23,7 +20,8 @@ from bids_asd.storage.analysis import Analysis, Outputs
 from bids_asd.storage.derivatives import prepare_output
 from bids_asd.storage.models import ModelFiles, SavedModel, TrainingSet, save_model
 from bids_asd.workflow import writing
-from bids_asd.workflow.app import App, Findings
+from bids_asd.workflow.app import App
+from bids_asd.workflow.baselines import gather_baselines
 from bids_asd.workflow.reuse import resuming_workers, study_fingerprint
 from bids_asd.workflow.settling import require_anybody, require_predictions, settle
 from bids_asd.workflow.study import Study
@@ -87,7 +85,7 @@ def _train(app: AnyApp, study: Study[Any], outputs: Outputs) -> Outcome:
     permuted = permuted_performances(cohort, app.settings, trainers, training.cross_validate)
 
     predictions = writing.prediction_table(study, training).assign(fold=folds[0])
-    baselines = _baselines(study, training, app.settings)
+    baselines = gather_baselines(study, training, app.settings)
     summary = summarise(study.roster, study.target, predictions, study.digests, baselines)
     summary = replace(summary, folds=len(np.unique(folds[0])), repeats=len(folds))
     summary = with_baselines(summary, cohort, folds, training.columns[study.target.judged], baselines)
@@ -106,7 +104,7 @@ def _train(app: AnyApp, study: Study[Any], outputs: Outputs) -> Outcome:
 def _apply(app: AnyApp, study: Study[Any], saved: SavedModel[Any]) -> Outcome:
     findings = app.apply(study)
     predictions = writing.prediction_table(study, findings)
-    baselines = _baselines(study, findings, app.settings)
+    baselines = gather_baselines(study, findings, app.settings)
     summary = summarise(study.roster, study.target, predictions, study.digests, baselines, saved.checksum)
     recognition = study.recognition
     n_recognised = len({*recognition.copies, *recognition.look_alikes})
@@ -119,24 +117,3 @@ def _apply(app: AnyApp, study: Study[Any], saved: SavedModel[Any]) -> Outcome:
         scores = predictions.loc[known.index, study.target.judged].to_numpy(float)
         summary = with_baselines(summary, cohort, outer_folds(cohort, app.settings), scores, baselines)
     return Outcome(findings, predictions, findings.summarise(summary), saved, saved.name, baselines)
-
-
-def _baselines(study: Study[Any], findings: Findings, settings: Settings) -> list[Baseline]:
-    """The baselines and confounds of the people whose target is known, but for any that is the target itself."""
-    target = study.target
-    known = labelled(study.people, target)
-    rows = study.people.index.get_indexer(known.index)
-    named = {name: study.roster.participants.named[name] for name in settings.confounds}
-    baselines = [
-        demographics(known, target),
-        *(own[rows] for own in findings.baselines),
-        *named_confounds(known, named),
-    ]
-    if not settings.target:
-        return baselines
-    if "is_case" in known and known["is_case"].nunique() == 2:
-        baselines.append(Baseline("diagnosis", "the diagnosis", known[["is_case"]].to_numpy(float)))
-    truth = pd.Series(target.truth_of(known))
-    return [
-        one for one in baselines if one.values.shape[1] != 1 or not is_same_measure(pd.Series(one.values[:, 0]), truth)
-    ]

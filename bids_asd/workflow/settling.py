@@ -47,6 +47,7 @@ def settle(app: App[Any, Data, Any], saved: SavedModel[Any] | None) -> Study[Dat
         if names := set(participants.awaited.values()):
             roster = roster.without(app.ineligible(data, roster.people, target))
             roster = roster.with_measures(app.whole_person_measures(data, list(roster.people.index), names))
+        _require_named_ages(roster, settings)
         roster = _meeting(roster, waiting, settings)
         if settings.target:
             roster = roster.with_target(settings.target, kept=app.needed_by_model)
@@ -61,6 +62,14 @@ def settle(app: App[Any, Data, Any], saved: SavedModel[Any] | None) -> Study[Dat
     named = roster.read_list(app.reference_list)
     reference = admit(Roster.of(participants, source.labels, app.settings, only=named))
     return replace(study, roster=study.roster.without(dict.fromkeys(named, SITE_REFERENCE)), reference=reference)
+
+
+def _require_named_ages(roster: Roster, settings: Settings) -> None:
+    """Stop if a flag names the age, and neither the table nor any session gave one. A saved model's target may lack."""
+    names = {name for name, column in roster.participants.named.items() if column == "age"}
+    needed = names - {settings.target} if settings.model and not settings.where else names
+    if needed and "age" not in roster.considered:
+        raise DataError(f"{roster.participants.path} has no ages, and no sessions.tsv has. Use --age-column.")
 
 
 def _meeting(roster: Roster, conditions: Sequence[Condition], settings: Settings) -> Roster:

@@ -122,6 +122,20 @@ def test_age_as_the_target_is_not_adjusted_away_and_needs_no_groups(tmp_path, na
     assert json.loads((output / "group/effects.json").read_text())["Covariates"] == ["sex", "site"]
 
 
+def test_ages_that_only_the_sessions_have_can_be_predicted_and_chosen_by(tmp_path):
+    root = tmp_path / "bids"
+    table = table_study(root, 12)
+    people = tsv(root / "participants.tsv", 0)
+    tsv(table, 0).assign(session_id="ses-1").to_csv(table, sep="\t")
+    people.drop(columns="age").to_csv(root / "participants.tsv", sep="\t")
+    options = ("--target", "age", "--where", "age>6")
+    analyse("smri", root, *options, expect=65)
+    for person, age in people["age"].items():
+        (root / person).mkdir()
+        (root / person / f"{person}_sessions.tsv").write_text(f"session_id\tage\nses-1\t{age}\n")
+    assert predictions_of(analyse("smri", root, *options))["target"].equals(people["age"][people["age"] > 6])
+
+
 def confounded_brains(root, true_effect):
     """Cases have poorer scans by d = 1.2, and a poor scan thins the cortex."""
     table = table_study(root, 150, n_sites=2, effect=true_effect)
