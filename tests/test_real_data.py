@@ -61,18 +61,25 @@ def test_abide1_and_its_model_on_the_same_people_under_another_freesurfer(real_d
     assert len(dict(look_alikes(measures[::2], measures[1::2]))) <= 0.02 * 513
 
 
-@pytest.mark.parametrize(("options", "n", "n_cortical"), [((), 500, 272), (("--parcellation", "destrieux"), 497, 592)])
-def test_abide_stats(real_data, tmp_path, options, n, n_cortical):
+def test_abide_stats(real_data, tmp_path):
+    assert call("smri", real_data / "abide-stats", tmp_path, "group", *QUICK) == 0
+    summary = summary_of(tmp_path)
+    assert (summary["n"], summary["n_features"]) == (500, 309) and 0.56 < summary["auc"] < 0.73
+    assert summary["confounds"] == ["scan_quality"] and summary["auc_adjusted"] < summary["auc"]
+
+
+def test_destrieux_statistics_and_a_phenotype_file(real_data, tmp_path):
+    options = ("--parcellation", "destrieux", "--where", "site=YALE", "--confounds", "fiq")
     assert call("smri", real_data / "abide-stats", tmp_path, "group", *options, *QUICK) == 0
     summary = summary_of(tmp_path)
-    assert (summary["n"], summary["n_features"]) == (n, n_cortical + 37) and 0.56 < summary["auc"] < 0.73
+    assert (summary["n"], summary["n_features"], summary["confounds"]) == (54, 592 + 37, ["scan_quality", "fiq"])
 
 
 @pytest.mark.parametrize(("name", "n_features"), [("destrieux", 148), ("glasser", 360)])
 def test_finer_tables(real_data, tmp_path, name, n_features):
-    tables = sorted(real_data.glob(f"abide1/derivatives/finer-tables/*{name}*"))
-    assert call("smri", real_data / "abide1", tmp_path, "group", "--features-table", *tables, *QUICK) == 0
-    assert summary_of(tmp_path)["n"] > 1040 and summary_of(tmp_path)["n_features"] == n_features
+    options = ("--where", "site=NYU", "--features-table", *real_data.glob(f"abide1/derivatives/finer-tables/*{name}*"))
+    assert call("smri", real_data / "abide1", tmp_path, "group", *options, *QUICK) == 0
+    assert summary_of(tmp_path)["n"] > 170 and summary_of(tmp_path)["n_features"] == n_features
 
 
 def test_abide1_tells_age(real_data, tmp_path):
