@@ -115,7 +115,7 @@ def _suited_to(model: AnyModel, settings: EyetrackSettings) -> EyetrackSettings:
         return replace(settings, no_stimuli=True)
     if settings.no_stimuli:
         raise DataError(
-            "The model was trained with the stimuli, so it needs them. Leave out --no-stimuli, or use a model "
+            "The model was trained on the stimuli, so it needs them. Leave out --no-stimuli, or use a model "
             "that was trained with it."
         )
     if skipped := sorted({*model.features, *model.reference.detectors} - set(wanted_features(settings))):

@@ -50,7 +50,7 @@ def effect_maps_section(results: GroupResults[Any], effects: Effects, matrix: Fe
     for kind, own in by_kind.items():
         found = own[own["q"] <= FALSE_DISCOVERY_RATE]
         higher, lower = (found["effect"] > 0).sum(), (found["effect"] < 0).sum()
-        caption = f"{kind.capitalize()}: of {len(own)}, {higher} are shown to be greater and {lower} smaller."
+        caption = f"{kind.capitalize()}: shown to be greater in {higher} of {len(own)}, and smaller in {lower}."
         if kind in drawn:
             values = own["effect"].to_dict()
             cortex = CortexMap(matrix.parcellation, values, -reach, reach, caption, words.symbol, list(found.index))
