@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bids_asd.api.results import PathLike
-from bids_asd.cli.parsers import path
+from bids_asd.cli.arguments import path
 from bids_asd.dataset.layout import Dataset
 from bids_asd.runtime.errors import AppError, UsageError
 from bids_asd.smri.app import SmriApp

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bids_asd.cli.parsers import path
+from bids_asd.cli.arguments import path
 from bids_asd.evaluation.summary import AnySummary
 from bids_asd.eyetrack.settings import EyetrackSettings
 from bids_asd.eyetrack.summary import EyetrackSummary, EyetrackTargetSummary

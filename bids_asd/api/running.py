@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from bids_asd.api.results import PathLike, Results, load_results
-from bids_asd.cli.parsers import APPS, LEVELS, path
+from bids_asd.cli.arguments import path
+from bids_asd.cli.parsers import APPS, LEVELS
 from bids_asd.runtime.errors import ERRORS, AppError, UsageError
 from bids_asd.runtime.progress import CALLER_VARIABLE, log
 from bids_asd.storage.analysis import Outputs

@@ -6,7 +6,8 @@ import sys
 from typing import Any
 
 from bids_asd import __version__
-from bids_asd.cli.parsers import APPS, DESCRIPTIONS, LEVELS, UNKNOWN_LEVEL, Number, build_parser, path
+from bids_asd.cli.arguments import UNKNOWN_LEVEL, Number, path
+from bids_asd.cli.parsers import APPS, DESCRIPTIONS, LEVELS, build_parser
 from bids_asd.runtime import errors
 
 # BEP027 fixes these identifiers.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from bids_asd.cli.parsers import Number, Parser, path
+from bids_asd.cli.arguments import Number, Parser, path
 from bids_asd.eyetrack.settings import COLUMN_ROLES, GAZE_ORIGINS, ImportSettings
 
 

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from bids_asd import __version__
+from bids_asd.cli.arguments import Number, Parser, path
 from bids_asd.cli.boutiques import add_descriptor_flag
 from bids_asd.cli.import_parser import add_import_arguments, import_settings
-from bids_asd.cli.parsers import APPS, Number, Parser, add_compare_arguments, build_parser, parse, path
+from bids_asd.cli.parsers import APPS, add_compare_arguments, build_parser, parse
 from bids_asd.runtime.errors import AppError, InputOutputError, KilledError, failed_import
 from bids_asd.runtime.parallel import collect_garbage_rarely, when_parent_ends
 from bids_asd.runtime.progress import CALLER_VARIABLE, log, start_logging

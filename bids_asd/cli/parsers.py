@@ -2,23 +2,18 @@
 
 import argparse
 import dataclasses
-import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from bids_asd import __version__
+from bids_asd.cli.arguments import Number, Parser, path, written_path
 from bids_asd.eyetrack.settings import PIXEL_FEATURES, EyetrackSettings
 from bids_asd.runtime.conditions import Condition
-from bids_asd.runtime.errors import UsageError
 from bids_asd.runtime.settings import Settings
 from bids_asd.smri.settings import CLASSIFIERS, CPUS_PER_JOB, SCHEDULERS, SELECTORS, SmriSettings
 
 LEVELS = ("participant", "group")
-UNKNOWN_LEVEL = 17
 _ONLY_FOR_GROUPS = ("as_published", "selectors", "classifiers", "learner", "feature_selection")
 APPS: dict[str, type[Settings]] = {"smri": SmriSettings, "eyetrack": EyetrackSettings}
 DESCRIPTIONS = {
@@ -26,33 +21,6 @@ DESCRIPTIONS = {
     "eyetrack": "Measures gaze on video, and classifies a person by which group's attention model and gaze theirs "
     "follows.",
 }
-
-
-@dataclass(frozen=True)
-class Number:
-    """An argparse type for an int or a float from `low` to `high`, inclusive. A float may have a decimal comma."""
-
-    kind: type
-    low: float
-    high: float
-
-    def __call__(self, text: str) -> Any:
-        with suppress(ValueError):
-            value = self.kind(text.replace(",", ".") if self.kind is float else text)
-            if self.low <= value <= self.high:
-                return value
-        what = "a whole number" if self.kind is int else "a number"
-        raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {self.low} to {self.high}")
-
-
-def path(text: str | os.PathLike[str]) -> Path:
-    """A file or folder as an absolute path. As in a shell, `~` is expanded unless it names no user."""
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
-
-
-def written_path(text: str) -> Path:
-    """Like `path`, for a folder that the app creates, which to Boutiques is a name and not an input file."""
-    return path(text)
 
 
 def _label(prefix: str) -> Callable[[str], str]:
@@ -77,53 +45,6 @@ def _parcellation(text: str) -> str:
     if not re.search("[0-9A-Za-z]", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not the name of a parcellation")
     return text
-
-
-class Parser(argparse.ArgumentParser):
-    """An argument parser that exits with BEP027's codes, and remembers its flags for the docs and the descriptors.
-
-    `sections` has the flags under each title of the help. `defaults` has each setting's default, for the help to show.
-    """
-
-    def __init__(self, prog: str, **options: Any) -> None:
-        super().__init__(prog, allow_abbrev=False, **options)
-        self.sections: dict[str, list[argparse.Action]] = {}
-        self.defaults: dict[str, Any] = {}
-
-    def error(self, message: str) -> NoReturn:
-        """Print one line on a wrong command line, without the usage, and exit with the code for that mistake."""
-        code = UNKNOWN_LEVEL if message.startswith("argument analysis_level") else UsageError.exit_code
-        self.exit(code, f"{self.prog}: {message}. See {self.prog} --help.\n")
-
-    def section(self, title: str) -> Callable[..., None]:
-        """Start a part of the help, and return a function that adds a flag to it.
-
-        That function takes the flag, its help, any aliases, and argparse's options. The aliases and the spellings with
-        underscores are accepted, but not shown. A flag that is not given is absent from the parsed arguments.
-        """
-        group = self.add_argument_group(title)
-
-        def add(flag: str, text: str, *aliases: str, **options: Any) -> None:
-            options |= {"dest": flag[2:].replace("-", "_"), "default": argparse.SUPPRESS}
-            if "nargs" in options:
-                options["action"] = "extend"
-            action = group.add_argument(flag, help=text + self._default_note(options["dest"]), **options)
-            self.sections.setdefault(title, []).append(action)
-            names = {flag, *aliases}
-            with_underscores = {name[:2] + name[2:].replace("-", "_") for name in names}
-            if hidden := sorted((names | with_underscores) - {flag}):
-                group.add_argument(*hidden, help=argparse.SUPPRESS, **options)
-
-        return add
-
-    def _default_note(self, setting: str) -> str:
-        """The sentence that ends a flag's help with its default, or nothing if it has none to show."""
-        default = self.defaults.get(setting)
-        # The command chooses --n-cpus itself, and does not use the default of the settings.
-        if setting == "n_cpus" or default in (None, ()) or default is False:
-            return ""
-        shown = " ".join(default) if isinstance(default, tuple) else default
-        return f" Default: {shown}."
 
 
 def build_parser(app: str) -> Parser:

@@ -3,9 +3,10 @@
 import argparse
 import sys
 
+from bids_asd.cli.arguments import Parser
 from bids_asd.cli.boutiques import EXIT_CODES
 from bids_asd.cli.import_parser import add_import_arguments
-from bids_asd.cli.parsers import APPS, Parser, add_compare_arguments, build_parser
+from bids_asd.cli.parsers import APPS, add_compare_arguments, build_parser
 
 _OPENING = """# Usage
 

@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from bids_asd.cli.arguments import Parser
 from bids_asd.cli.boutiques import descriptor_text
 from bids_asd.cli.import_parser import add_import_arguments
-from bids_asd.cli.parsers import APPS, Parser, add_compare_arguments, build_parser, parse
+from bids_asd.cli.parsers import APPS, add_compare_arguments, build_parser, parse
 from bids_asd.cli.usage_page import usage_page
 from bids_asd.smri.settings import CLASSIFIERS
 from tests.support import PROJECT, call, run, summary_of
