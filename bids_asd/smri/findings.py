@@ -17,7 +17,10 @@ from bids_asd.smri.features.quality import count_versions, scan_quality, write_q
 from bids_asd.smri.freesurfer.anatomy import UNITS, Feature
 from bids_asd.smri.model.adjustment import Observations
 from bids_asd.smri.model.deviations import extremes_by_group
+from bids_asd.smri.model.evaluation import ScopeResult
 from bids_asd.smri.model.explanation import Explanations
+from bids_asd.smri.model.sites import site_marks
+from bids_asd.smri.model.trained import SmriModel
 from bids_asd.smri.report.deviations import deviations_section, write_deviations
 from bids_asd.smri.report.effect_maps import effect_maps_section
 from bids_asd.smri.report.exports import export_effects
@@ -88,6 +91,22 @@ def training_people(study: Study[FeatureMatrix], features: Sequence[Feature]) ->
     """What a model may learn from. A covariate that most of a group lacks would tell who is in it, and is dropped."""
     people = study.people.drop(columns=dropped_covariates(study.people, study.target))
     return Observations.of(study.data, people, features)
+
+
+def trained_model(
+    study: Study[FeatureMatrix], people: Observations, scopes: dict[str, ScopeResult], **own: Any
+) -> SmriModel:
+    """The model to save, from each scope's final fit on `people`. `own` has the fields that depend on the target."""
+    return SmriModel(
+        features=study.data.features,
+        parcellation=study.data.parcellation,
+        spread=study.data.spread,
+        columns=list(people.covariates),
+        models={scope: result.final.model for scope, result in scopes.items()},
+        n_people=len(study.cohort),
+        site_marks=site_marks(study.roster.participants),
+        **own,
+    )
 
 
 def _describe(feature: Feature, spread: str) -> str:

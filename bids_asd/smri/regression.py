@@ -10,13 +10,12 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.smri.features.matrix import FeatureMatrix
-from bids_asd.smri.findings import SmriFindings, training_people
+from bids_asd.smri.findings import SmriFindings, trained_model, training_people
 from bids_asd.smri.model.adjustment import growth_exponents
 from bids_asd.smri.model.atlas import build_atlases
 from bids_asd.smri.model.evaluation import GLOBAL, cross_validated_scores, evaluate, leave_one_site_out
 from bids_asd.smri.model.growth import GrowthCurve
 from bids_asd.smri.model.search import Search
-from bids_asd.smri.model.sites import site_marks
 from bids_asd.smri.model.trained import SmriModel
 from bids_asd.smri.report.atlases import atlas_section
 from bids_asd.smri.report.group import training_parts
@@ -53,18 +52,7 @@ class SmriRegression(SmriFindings, Training[SmriModel]):
 
         relative = out_of_fold_mean(folds, [fold.score * fold.unit for fold in self._result.folds])
         self.columns = score_columns(out_of_fold_means(cohort, folds), relative, self._result.score)
-        self.model = SmriModel(
-            features=matrix.features,
-            parcellation=matrix.parcellation,
-            spread=matrix.spread,
-            columns=list(people.covariates),
-            models={GLOBAL: self._result.final.model},
-            norms=None,
-            n_people=len(cohort),
-            sites_without_controls=[],
-            site_marks=site_marks(study.roster.participants),
-            means=Means.of(cohort),
-        )
+        self.model = trained_model(study, people, scopes, norms=None, sites_without_controls=[], means=Means.of(cohort))
         self.card = describe_model(self.model)
         self.cross_validate = partial(cross_validated_scores, people, search, GLOBAL)
 

@@ -15,7 +15,7 @@ from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.smri.features.matrix import FeatureMatrix
-from bids_asd.smri.findings import SmriFindings, training_people
+from bids_asd.smri.findings import SmriFindings, trained_model, training_people
 from bids_asd.smri.model.adjustment import growth_exponents
 from bids_asd.smri.model.atlas import build_atlases
 from bids_asd.smri.model.deviations import fit_norms, held_out_z_scores
@@ -30,7 +30,6 @@ from bids_asd.smri.model.evaluation import (
 )
 from bids_asd.smri.model.growth import GrowthCurve
 from bids_asd.smri.model.search import Search
-from bids_asd.smri.model.sites import site_marks
 from bids_asd.smri.model.trained import SmriModel
 from bids_asd.smri.report.group import model_sections, training_parts
 from bids_asd.smri.report.methods import describe_model
@@ -69,17 +68,8 @@ class SmriTraining(SmriFindings, Training[SmriModel]):
         without_controls = sites_without_controls(cohort)
         predicted = np.where(np.isin(cohort.site, without_controls), np.nan, decide(scores))
         self.columns = {"score": scores, "predicted": predicted}
-        self.model = SmriModel(
-            features=matrix.features,
-            parcellation=matrix.parcellation,
-            spread=matrix.spread,
-            columns=list(people.covariates),
-            models={scope: result.final.model for scope, result in self._scopes.items()},
-            norms=fit_norms(people, cohort, matrix.features),
-            n_people=len(cohort),
-            sites_without_controls=without_controls,
-            site_marks=site_marks(study.roster.participants),
-        )
+        norms = fit_norms(people, cohort, matrix.features)
+        self.model = trained_model(study, people, self._scopes, norms=norms, sites_without_controls=without_controls)
         self.card = describe_model(self.model)
         self.model_name = "global model" if has_global else "local model"
         self.cross_validate = partial(cross_validated_scores, people, search, settings.scope)
