@@ -53,7 +53,7 @@ def test_stored_features_open_whole(folder):
     brain = load_stored(folder / "smri-output", Scan("001", None), None)
     table = tsv(folder / "smri-output/sub-001/anat/sub-001_desc-dk_morph.tsv")
     np.testing.assert_allclose(brain.statistics.reshape(272, 6), table.iloc[:, 3:], rtol=1e-12)
-    assert brain.regional.shape == (68, 4) and brain.euler < 2
+    assert brain.statistics.shape == (68, 4, 6) and brain.regional.shape == (68, 4) and brain.euler < 2
 
 
 @pytest.mark.parametrize("name", [*MODELS, "smri-target", "eyetrack-target"])
