@@ -10,7 +10,7 @@ from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.covariates import mostly_missing
 from bids_asd.evaluation.intervals import auc_with_interval
 from bids_asd.evaluation.summary import Figure
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import fit_linear
 from bids_asd.runtime.arrays import Array
 
 # Each term of each confound needs this many people.

@@ -14,7 +14,7 @@ from bids_asd.evaluation.losses import fall_unequally
 from bids_asd.evaluation.regression import Regression
 from bids_asd.evaluation.summary import Accuracy, Figure, Summary
 from bids_asd.learning.calibration import Calibration
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import fit_linear
 from bids_asd.runtime.arrays import Array
 
 

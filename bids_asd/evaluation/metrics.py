@@ -13,7 +13,8 @@ def _ordered_pairs(scores: Array, is_case: Array) -> Array:
     A tie counts half, and a row with a NaN gives NaN.
     """
     order = np.argsort(scores, axis=-1)
-    ascending = np.take_along_axis(scores, order, axis=-1)
+    # Sorting again is quicker than gathering by the order.
+    ascending = np.sort(scores, axis=-1)
     rank_sums = np.asarray(is_case[order] @ np.arange(1.0, len(is_case) + 1))
     # Average ranks take several times longer, and most rows do not need them.
     tied = ~(ascending[..., 1:] > ascending[..., :-1]).all(axis=-1)

@@ -15,7 +15,7 @@ from bids_asd.evaluation.nested import all_splits, out_of_fold_mean
 from bids_asd.evaluation.regression import Regression
 from bids_asd.evaluation.summary import Correlation, Figure, Interval, TargetSummary
 from bids_asd.learning.calibration import Rescaling
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import fit_linear
 from bids_asd.runtime.arrays import Array
 
 RELATIVE = "relative_score"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bids_asd.learning.newton import logistic
+from bids_asd.learning.losses import Logistic
 from bids_asd.runtime.arrays import Array
 
 TOLERANCE = 1e-8
@@ -15,6 +15,7 @@ def fit_lasso(design: Array, is_positive: Array, weights: Array, start: Array) -
     `weights` are (rows,). The search begins at `start`, which like the result is (features + 1,).
     """
     signs = np.where(is_positive, 1.0, -1.0)
+    loss = Logistic(is_positive, weights)
     coefficients = start.copy()
 
     def objective(values: Array, decisions: Array) -> float:
@@ -23,7 +24,8 @@ def fit_lasso(design: Array, is_positive: Array, weights: Array, start: Array) -
     decisions = coefficients @ design
     current = objective(coefficients, decisions)
     for _ in range(2000):
-        slope, curvature = logistic(decisions, signs, weights)
+        slope = loss.slope(decisions)
+        curvature = loss.curvature(slope)
         gradient, orthant = _penalised_gradient(design @ slope, coefficients)
         if np.abs(gradient).max() < TOLERANCE:
             break

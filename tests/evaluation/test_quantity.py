@@ -16,7 +16,7 @@ from bids_asd.evaluation.folds import assign_folds
 from bids_asd.evaluation.nested import all_splits, out_of_fold_mean
 from bids_asd.evaluation.quantity import Quantity, out_of_fold_means
 from bids_asd.eyetrack.model.regression import MeasureRule
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import fit_linear
 from bids_asd.smri.model.adjustment import Observations
 from bids_asd.smri.model.elimination import Problem, eliminate
 from bids_asd.smri.model.evaluation import cross_validated_scores

@@ -16,7 +16,7 @@ from scipy.special import logit
 
 from bids_asd.eyetrack.model.selection import select_features
 from bids_asd.eyetrack.settings import PIXEL_FEATURES
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import fit_linear
 from bids_asd.learning.predictors import Kernel, Linear, Predictor, RandomFeatures
 from bids_asd.learning.trees import fit_forest
 from bids_asd.runtime.arrays import Array

@@ -17,7 +17,7 @@ from bids_asd.eyetrack.viewers.offsets import estimate_offsets
 from bids_asd.eyetrack.viewers.people_gaze import PeopleGaze
 from bids_asd.eyetrack.viewers.reference import Reference
 from bids_asd.learning.calibration import Rescaling
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import fit_linear
 from bids_asd.runtime.arrays import Array
 
 # Counts and seconds fall with lost gaze, so like the measures of quality they are no part of the score.

@@ -2,12 +2,12 @@
 
 import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import batches, fit_linear, fit_linear_grids
 from bids_asd.learning.predictors import Kernel, Linear, NaiveBayes, Network, Predictor, RandomFeatures
 from bids_asd.learning.trees import fit_forest, join_trees
 from bids_asd.runtime.arrays import Array
@@ -16,6 +16,7 @@ from bids_asd.smri.settings import RIDGE
 # One point of a classifier's grid: a value for each of its settings.
 Point = dict[str, Any]
 N_RANDOM_FEATURES = 1000
+_TOLERANCE = 1e-3
 # The simplest point comes first, and wins ties.
 GRIDS: dict[str, list[Point]] = {
     "lr": [{"C": c} for c in (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 1)],
@@ -28,16 +29,6 @@ GRIDS: dict[str, list[Point]] = {
     "nn": [{"layers": layers} for layers in ([16], [32, 16, 8])],
     RIDGE: [{"C": c} for c in (0.00001, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 1)],
 }
-
-
-def _linear(loss: str) -> Callable[..., Sequence[Predictor]]:
-    """The fitter of an L2-penalised linear model with this loss, which solves all its grid points together."""
-
-    def fit(inputs: Array, truth: Array, weights: Array, points: list[Point], seed: int) -> Sequence[Predictor]:
-        costs = [point["C"] for point in points]
-        return fit_linear(inputs, truth, np.outer(costs, weights), loss, tolerance=1e-3)
-
-    return fit
 
 
 def _passive_aggressive(
@@ -62,7 +53,7 @@ def _rbf(inputs: Array, is_case: Array, weights: Array, points: list[Point], see
     for gamma in {point["gamma"] for point in points}:
         embedding = RandomFeatures.draw(n_features, N_RANDOM_FEATURES, gamma / n_features, np.random.default_rng(seed))
         costs = [point["C"] for point in points if point["gamma"] == gamma]
-        machines = fit_linear(embedding(inputs), is_case, np.outer(costs, weights), "squared_hinge", tolerance=1e-3)
+        machines = fit_linear(embedding(inputs), is_case, np.outer(costs, weights), "squared_hinge", _TOLERANCE)
         fitted |= {(gamma, cost): Kernel(embedding, machine) for cost, machine in zip(costs, machines, strict=True)}
     return [fitted[point["gamma"], point["C"]] for point in points]
 
@@ -114,16 +105,14 @@ def _network(inputs: Array, is_case: Array, weights: Array, points: list[Point],
     return [Network(model.coefs_, model.intercepts_) for model in models]
 
 
-_FITTERS = {
-    "lr": _linear("logistic"),
-    "lsvm": _linear("squared_hinge"),
+_LINEAR_LOSSES = {"lr": "logistic", "lsvm": "squared_hinge", RIDGE: "squared"}
+_OTHER_FITTERS = {
     "pa": _passive_aggressive,
     "rf": _forest,
     "rbf": _rbf,
     "xgb": _boosting,
     "gnb": _naive_bayes,
     "nn": _network,
-    RIDGE: _linear("squared"),
 }
 
 
@@ -135,8 +124,27 @@ def fit_classifier(
     `inputs` are standard scores of shape (people, features), and `weights` are (people,). `truth` masks the cases, or
     for `RIDGE` has numbers. People of weight 0 are left out. With no features, a predictor scores everybody alike.
     """
+    return fit_classifiers(name, [inputs], truth, weights[None], seed, points)[0]
+
+
+def fit_classifiers(
+    name: str, tables: Sequence[Array], truth: Array, weights: Array, seed: int, points: list[Point] | None = None
+) -> list[Sequence[Predictor]]:
+    """Do what `fit_classifier` does for several `tables` of the same people, with `weights` of (tables, people)."""
     points = points or GRIDS[name]
-    if not inputs.shape[1]:
-        return [Linear(np.zeros(0), 0.0)] * len(points)
-    counted = weights > 0
-    return _FITTERS[name](inputs[counted], truth[counted], weights[counted], points, seed % 2**31)
+    fitted: list[Sequence[Predictor]] = [[Linear(np.zeros(0), 0.0)] * len(points) for _ in tables]
+    with_features = [index for index, table in enumerate(tables) if table.shape[1]]
+    if name not in _LINEAR_LOSSES:
+        for index in with_features:
+            counted = weights[index] > 0
+            training = tables[index][counted], truth[counted], weights[index][counted]
+            fitted[index] = _OTHER_FITTERS[name](*training, points, seed % 2**31)
+        return fitted
+    costs = np.array([[point["C"]] for point in points])
+    for batch in batches(len(with_features), max(table.size for table in tables) * len(points)):
+        indices = with_features[batch]
+        own_tables = [tables[index] for index in indices]
+        grids = fit_linear_grids(own_tables, truth, weights[indices, None] * costs, _LINEAR_LOSSES[name], _TOLERANCE)
+        for index, grid in zip(indices, grids, strict=True):
+            fitted[index] = grid
+    return fitted

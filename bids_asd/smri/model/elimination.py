@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from bids_asd.learning.lasso import fit_lasso
-from bids_asd.learning.newton import LinearFits
+from bids_asd.learning.linear import batches, linear_fits
+from bids_asd.learning.newton import Step
 from bids_asd.learning.trees import grow_trees
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.settings import RIDGE
 
 N_TREES = 100
-# Problems are solved together while their data fit in the processor's cache.
-BATCH_CELLS = 800_000
 # A fit is finished when its last step, times this, could not change which feature leaves or any prediction.
 SAFETY = {"lg2": 5.0, "lsvm": 50.0, RIDGE: 5.0}
+# That holds for features from 0 to 1, which vary by less than this. On a larger scale, steps shrink sooner than errors.
+_USUAL_VARIANCE = 0.1
 _LOSSES = {"lg2": "logistic", "lsvm": "squared_hinge", RIDGE: "squared"}
 
 
@@ -59,13 +60,11 @@ class Elimination:
         return ranks
 
 
-def batches(selector: str, n_problems: int, n_cells: int) -> list[range]:
-    """Split the problems into groups to solve together. `n_cells` is the people times the features of each.
-
-    Only the L2 rankers solve several at once.
-    """
-    size = max(1, BATCH_CELLS // n_cells) if selector in SAFETY else 1
-    return [range(start, min(start + size, n_problems)) for start in range(0, n_problems, size)]
+def solved_together(selector: str, problems: Sequence[Problem]) -> list[Sequence[Problem]]:
+    """Split the problems into groups to solve together. Only the L2 rankers solve several at once."""
+    if selector not in SAFETY:
+        return [[problem] for problem in problems]
+    return [problems[batch] for batch in batches(len(problems), problems[0].features.size)]
 
 
 def eliminate(
@@ -80,34 +79,32 @@ def eliminate(
         return [_lasso(problem, truth) for problem in problems]
     if selector == "rf":
         return [_forest(problem, truth, seed, coarse) for problem in problems]
-    groups = batches(selector, len(problems), problems[0].features.size)
-    return [path for group in groups for path in _ridge(selector, [problems[i] for i in group], truth)]
+    return [path for group in solved_together(selector, problems) for path in _ridge(selector, group, truth)]
 
 
 def _ridge(selector: str, problems: Sequence[Problem], truth: Array) -> Iterator[Elimination]:
     """Eliminate by L2 logistic regression, a linear SVM or ridge regression, in all the problems at once."""
-    features = np.stack([problem.features for problem in problems])
     weights = np.stack([problem.weights for problem in problems])
-    fits = LinearFits(features, truth, weights, _LOSSES[selector])
-    n_problems, n_rows, n_features = features.shape
+    fits = linear_fits([problem.features for problem in problems], truth, weights, _LOSSES[selector])
+    n_problems = len(problems)
+    n_rows, n_features = problems[0].features.shape
     # Positions in a flattened (problems, rows).
     held_out = np.concatenate([i * n_rows + problem.held_out for i, problem in enumerate(problems)])
     every_problem = np.arange(n_problems)
-    safety = SAFETY[selector]
+    mean_variance = problems[0].features[weights[0] > 0].var(axis=0).mean()
+    safety = SAFETY[selector] * max(1, mean_variance / _USUAL_VARIANCE)
 
     def importances() -> Array:
-        """The size of each coefficient. It is infinite for the intercept and for features that have left."""
-        sizes = np.where(fits.present, np.abs(fits.coefficients), np.inf)
-        sizes[:, -1] = np.inf
-        return sizes
+        """The size of each coefficient. It is infinite for features that have left."""
+        return np.where(fits.present, np.abs(fits.coefficients()), np.inf)
 
-    def is_settled(step: Array, change: Array) -> bool:
-        """Whether the last `step` in the coefficients, and `change` in the decisions, were too small to matter."""
-        two_weakest = np.partition(importances(), 1, axis=1)
-        gaps = np.minimum(two_weakest[:, 1] - two_weakest[:, 0], 0.1)
-        if (safety * np.abs(step[:, :-1]).max(axis=1) > gaps).any():
+    def is_settled(step: Step) -> bool:
+        """Whether the last `step` was too small to matter."""
+        ascending = np.sort(importances(), axis=1)
+        gaps = ascending[:, 1] - ascending[:, 0] if ascending.shape[1] > 1 else np.inf
+        if (safety * fits.reach(step) > np.minimum(gaps, 0.1)).any():
             return False
-        return bool((safety * np.abs(change.take(held_out)) <= np.abs(fits.decisions.take(held_out))).all())
+        return bool((safety * np.abs(step.change.take(held_out)) <= np.abs(fits.decisions.take(held_out))).all())
 
     order = np.empty((n_problems, n_features), dtype=int)
     decisions = np.empty((n_features, len(held_out)))

@@ -1,5 +1,6 @@
 """RFECV as a scikit-learn selector."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from bids_asd.evaluation.metrics import balanced_accuracy
 from bids_asd.runtime.arrays import Array
-from bids_asd.smri.model.elimination import Elimination, Problem, batches, eliminate
+from bids_asd.smri.model.elimination import Elimination, Problem, eliminate, solved_together
 from bids_asd.smri.settings import SELECTORS
 
 _SCORERS = {
@@ -121,11 +122,9 @@ class RFECV(SelectorMixin, BaseEstimator):
         problems = [Problem(X, np.bincount(train, minlength=n_samples).astype(float), test) for train, test in folds]
         problems.append(Problem(X, np.ones(n_samples), np.arange(0)))
         seed = check_random_state(self.random_state).randint(2**31)
-        parts = batches(self.ranker, len(problems), X.size)
+        parts = solved_together(self.ranker, problems)
         n_jobs = self.n_jobs if len(parts) > 1 else 1
-        done = Parallel(n_jobs)(
-            delayed(_eliminate)(self.ranker, [problems[i] for i in part], is_case, seed) for part in parts
-        )
+        done = Parallel(n_jobs)(delayed(_eliminate)(self.ranker, part, is_case, seed) for part in parts)
         return [path for part in done for path in part]
 
     def _select(self, final: Elimination, scores: Array) -> None:
@@ -157,7 +156,7 @@ class RFECV(SelectorMixin, BaseEstimator):
         return tags
 
 
-def _eliminate(ranker: str, problems: list[Problem], is_case: Array, seed: int) -> list[Elimination]:
+def _eliminate(ranker: str, problems: Sequence[Problem], is_case: Array, seed: int) -> list[Elimination]:
     # Products this small are slower on several threads.
     with threadpool_limits(1):
         return eliminate(ranker, problems, is_case, seed)

@@ -12,7 +12,7 @@ from bids_asd.learning.calibration import Calibration, Rescaling
 from bids_asd.learning.predictors import Predictor
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.model.adjustment import Adjustment, Observations
-from bids_asd.smri.model.classifiers import GRIDS, Point, fit_classifier
+from bids_asd.smri.model.classifiers import GRIDS, Point, fit_classifier, fit_classifiers
 from bids_asd.smri.model.elimination import Problem, eliminate
 from bids_asd.smri.model.growth import GrowthCurve
 from bids_asd.smri.model.harmonisation import SiteEffect
@@ -211,15 +211,17 @@ def _inner_scores(
     folds: Sequence[Problem], subsets: Mapping[str, _Subset], truth: Array, search: Search
 ) -> dict[Pairing, Array]:
     """For each pairing, (grid points, people): everybody's score from the inner fold that held them out."""
-    pairings = [(selector, name) for selector in subsets for name in search.classifiers]
-    scores = {(selector, name): np.empty((len(GRIDS[name]), len(truth))) for selector, name in pairings}
-    for index, fold in enumerate(folds):
-        standardiser = Standardiser.of(np.delete(fold.features, fold.held_out, axis=0))
-        standard = standardiser(fold.features)
-        for selector, name in pairings:
-            inputs = standard[:, subsets[selector].in_folds[index]]
-            predictors = fit_classifier(name, inputs, truth, fold.weights, search.seed)
-            scores[selector, name][:, fold.held_out] = [predictor(inputs[fold.held_out]) for predictor in predictors]
+    standards = [Standardiser.of(np.delete(fold.features, fold.held_out, axis=0))(fold.features) for fold in folds]
+    weights = np.stack([fold.weights for fold in folds])
+    scores = {}
+    for selector, subset in subsets.items():
+        tables = [standard.take(columns, axis=1) for standard, columns in zip(standards, subset.in_folds, strict=True)]
+        for name in search.classifiers:
+            own = scores[selector, name] = np.empty((len(GRIDS[name]), len(truth)))
+            grids = fit_classifiers(name, tables, truth, weights, search.seed)
+            for fold, table, grid in zip(folds, tables, grids, strict=True):
+                held_out = table[fold.held_out]
+                own[:, fold.held_out] = [predictor(held_out) for predictor in grid]
     return scores
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import sklearn.feature_selection
+import sklearn.preprocessing
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
@@ -8,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
-from bids_asd.learning.newton import fit_linear
+from bids_asd.learning.linear import fit_linear, fit_linear_grids
 from bids_asd.smri import RFECV
 from bids_asd.smri.model.elimination import Problem, eliminate
 
@@ -57,6 +58,57 @@ def test_each_fit_of_a_grid_is_its_own_optimum(loss):
     for ours, own in zip(fit_linear(values, is_case, weights, loss, tolerance=1e-7), weights, strict=True):
         theirs = sklearn.clone(CONVERGED["lg2" if loss == "logistic" else "lsvm"]).fit(values, is_case, own)
         np.testing.assert_allclose(ours(values), theirs.decision_function(values), atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+@pytest.mark.parametrize("n_people", [30, 150], ids=["wide", "tall"])
+def test_grids_on_tables_of_any_width_and_rank_are_solved_together(loss, n_people):
+    values, is_case = planted(n_people, 120)
+    values = sklearn.preprocessing.scale(values)
+    tables = [values, values[:, :3], np.tile(values[:, :5], 20), np.repeat(values[::2], 2, axis=0)]
+    weights = np.random.default_rng(0).integers(0, 3, (4, 1, n_people)) * np.array([[0.0003], [0.01], [0.1], [1]])
+    for table, grid, own in zip(tables, fit_linear_grids(tables, is_case, weights, loss, 1e-7), weights, strict=True):
+        for ours, costs in zip(grid, own, strict=True):
+            theirs = sklearn.clone(CONVERGED["lg2" if loss == "logistic" else "lsvm"]).fit(table, is_case, costs)
+            np.testing.assert_allclose(ours(table), theirs.decision_function(table), atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 30])
+def test_a_long_path_on_few_people_does_not_drift_either(scale):
+    values, is_case = planted(40, 200)
+    values = scale * (values - 0.5)
+    theirs = sklearn.feature_selection.RFE(CONVERGED["lg2"], n_features_to_select=1).fit(values, is_case)
+    (ours,) = eliminate("lg2", [Problem(values, np.ones(40), np.arange(0))], is_case, 0)
+    np.testing.assert_array_equal(ours.ranks, theirs.ranking_)
+
+
+def exact_svm(values, is_case):
+    """A linear SVM's coefficients by Newton's method, since liblinear does not converge on widely spread features."""
+    design, signs = np.column_stack([values, np.ones(len(values))]), np.where(is_case, 1.0, -1.0)
+
+    def objective(point):
+        return point @ point / 2 + (np.maximum(1 - signs * (design @ point), 0) ** 2).sum()
+
+    point = np.zeros(design.shape[1])
+    for _ in range(300):
+        inside = signs * (design @ point) < 1
+        hessian = 2 * design[inside].T @ design[inside] + np.eye(len(point))
+        step = np.linalg.solve(hessian, 2 * signs[inside] @ design[inside]) - point
+        if np.abs(step).max() < 1e-11:
+            break
+        while objective(point + step) > objective(point):
+            step /= 2
+        point += step
+    return point[:-1]
+
+
+@pytest.mark.parametrize("shape", [(100, 60), (30, 80)], ids=["tall", "wide"])
+def test_the_svm_drops_its_weakest_feature_on_a_large_scale_too(shape):
+    values, is_case = planted(*shape)
+    values = 30 * (values - 0.5)
+    (path,) = eliminate("lsvm", [Problem(values, np.ones(len(values)), np.arange(0))], is_case, 0)
+    for count in range(2, shape[1] + 1):
+        assert np.abs(exact_svm(values[:, path.best_first[:count]], is_case)).argmin() == count - 1
 
 
 @given(st.integers(0, 10**6), st.integers(12, 60), st.integers(1, 60), st.sampled_from([0.01, 1, 30]), st.booleans())
