@@ -6,11 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# A normal distribution's standard deviation, over its median absolute deviation.
+MAD_TO_SD = 1.4826
 
 
 def ratio(part: Array, whole: Array) -> Array:
     """`part` over `whole`, and NaN where there is no whole."""
     return part / np.where(whole > 0, whole, np.nan)
+
+
+def median(values: Array, axis: int = 0) -> Array:
+    """The medians of `values`, which have no NaN. NumPy sorts several times faster than its own `median` selects."""
+    ascending = np.sort(values, axis=axis)
+    size = values.shape[axis]
+    return (ascending.take((size - 1) // 2, axis=axis) + ascending.take(size // 2, axis=axis)) / 2
 
 
 def weighted_mean(values: Array, weights: Array) -> float:

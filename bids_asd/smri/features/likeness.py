@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.arrays import MAD_TO_SD, Array, median
 
 MIN_PEOPLE = 20
 MIN_FEATURES = 20
@@ -23,7 +23,6 @@ _CLIP = 3.0
 # More people than this add time, and little to the estimates of what is usual.
 _ENOUGH = 1500
 _BLOCK = 500
-_MAD_TO_SD = 1.4826
 _MAD_EFFICIENCY = 0.37
 
 
@@ -38,16 +37,16 @@ class _Patterns:
 
     @classmethod
     def fit(cls, values: Array) -> "_Patterns":
-        first, median, third = np.percentile(values, [25, 50, 75], axis=0)
+        first, middle, third = np.percentile(values, [25, 50, 75], axis=0)
         # A normal distribution's quartiles are 1.35 standard deviations apart.
         spread = np.where(third > first, (third - first) / 1.35, np.inf)
-        standard = np.clip((values - median) / spread, -_CLIP, _CLIP)
+        standard = np.clip((values - middle) / spread, -_CLIP, _CLIP)
         mean = standard.mean(axis=0)
         _, lengths, directions = np.linalg.svd(standard - mean, full_matrices=False)
         # A direction is toned down only as far as it varies more than sampling alone would make it.
         floor = 0.1 + values.shape[1] / len(values)
         removed = 1 - np.sqrt(floor / (floor + lengths**2 / len(values)))
-        return cls(median, spread, mean, (directions.T * removed, directions))
+        return cls(middle, spread, mean, (directions.T * removed, directions))
 
     def __call__(self, values: Array) -> Array:
         patterns = np.clip((values - self.median) / self.spread, -_CLIP, _CLIP) - self.mean
@@ -79,8 +78,8 @@ def look_alikes(known: Array, others: Array | None = None) -> list[tuple[int, in
     for start in range(0, len(ours), _BLOCK):
         correlations = ours[start : start + _BLOCK] @ theirs.T
         with_strangers = np.arctanh(np.clip(correlations[:, sample], -0.999, 0.999))
-        usual = np.median(with_strangers, axis=1, keepdims=True)
-        deviation = _MAD_TO_SD * np.median(np.abs(with_strangers - usual), axis=1, keepdims=True)
+        usual = median(with_strangers, axis=1)[:, None]
+        deviation = MAD_TO_SD * median(np.abs(with_strangers - usual), axis=1)[:, None]
         needed = np.maximum(np.tanh(usual + deviations_needed * deviation), _LEAST_CORRELATION)
         pairs += [(start + row, column) for row, column in np.argwhere(correlations > needed).tolist()]
     return [(one, other) for one, other in pairs if others is not None or one != other]

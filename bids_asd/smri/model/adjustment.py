@@ -174,9 +174,10 @@ class Adjustment:
             harmonisation = Harmonisation.fit(adjusted, people.site, covariates, is_reference)
             adjusted = harmonisation.transform(adjusted, people.site, covariates)
         reference_mean = adjusted[is_reference].mean(axis=0)
-        span = np.ptp(adjusted, axis=0)
+        minimum = adjusted.min(axis=0)
+        span = adjusted.max(axis=0) - minimum
         span[span == 0] = 1.0
-        return cls(exponents, growth, design, harmonisation, reference_mean, adjusted.min(axis=0), span)
+        return cls(exponents, growth, design, harmonisation, reference_mean, minimum, span)
 
     @property
     def known_sites(self) -> list[str]:

@@ -43,9 +43,8 @@ def lime_slopes(output: Callable[[Array], Array], inputs: Array, seed: int) -> A
     offsets = np.vstack([half, -half])
     closeness = np.exp(-(offsets**2).sum(axis=1) / (2 * KERNEL_WIDTH**2 * n_features))
     weighted = offsets.T * closeness
-    projection = np.linalg.solve(weighted @ offsets + np.eye(n_features), weighted)
     outputs = np.reshape([output(offsets + row) for row in inputs], (n_people, len(offsets)))
-    return outputs @ projection.T
+    return np.linalg.solve(weighted @ offsets + np.eye(n_features), weighted @ outputs.T).T
 
 
 def explain(model: BrainModel, inputs: Array, seed: int) -> Array:

@@ -7,29 +7,32 @@ import numpy as np
 
 from bids_asd.learning.shrinkage import believable_shares
 from bids_asd.runtime.arrays import Array
+from bids_asd.smri.model.site_means import MIN_SITE_SIZE, SiteMeans
 
-# The mean of fewer people is too noisy to use, and too close to one person's data to share.
-MIN_SITE_SIZE = 3
 # A site's location and scale in standard scores, each (features,).
 SiteEffect = tuple[Array, Array]
 
 
 def site_effect(standardised: Array) -> SiteEffect:
-    """Estimate one site's effect from its people's standard scores, of shape (people, features).
+    """Estimate one site's effect from its people's standard scores, of shape (people, features)."""
+    return _shrunk(len(standardised), standardised.mean(axis=0), standardised.var(axis=0, ddof=1))
 
-    Each feature's location and scale are shrunk towards the site's average over the features, by empirical Bayes.
+
+def _shrunk(n_people: Array | int, mean: Array, variance: Array) -> SiteEffect:
+    """Shrink each feature's location and scale towards its site's average over the features, by empirical Bayes.
+
+    `mean` and `variance` are (features,) for one site. For several they are (sites, features), and `n_people` is
+    (sites, 1).
     """
-    n_people, n_features = standardised.shape
-    mean = standardised.mean(axis=0)
-    variance = np.maximum(standardised.var(axis=0, ddof=1), 1e-12)
-    if n_features < 2:
+    variance = np.maximum(variance, 1e-12)
+    if mean.shape[-1] < 2:
         return mean, np.sqrt(variance)
 
     # The priors, by the method of moments: a normal for the means, and an inverse gamma for the variances.
-    prior_mean = mean.mean()
-    prior_variance = mean.var(ddof=1)
-    typical_variance = variance.mean()
-    prior_shape = 2 + typical_variance**2 / max(variance.var(ddof=1), 1e-12)
+    prior_mean = mean.mean(axis=-1, keepdims=True)
+    prior_variance = mean.var(axis=-1, ddof=1, keepdims=True)
+    typical_variance = variance.mean(axis=-1, keepdims=True)
+    prior_shape = 2 + typical_variance**2 / np.maximum(variance.var(axis=-1, ddof=1, keepdims=True), 1e-12)
     prior_scale = typical_variance * (prior_shape - 1)
 
     # Each posterior mean depends on the other, so they are updated in turn.
@@ -39,7 +42,7 @@ def site_effect(standardised: Array) -> SiteEffect:
         location = (prior_variance * n_people * mean + earlier * prior_mean) / (prior_variance * n_people + earlier)
         squares = (n_people - 1) * variance + n_people * (mean - location) ** 2
         shrunk_variance = (squares / 2 + prior_scale) / (n_people / 2 + prior_shape - 1)
-        if np.abs(shrunk_variance / earlier - 1).max() < 1e-5:
+        if (np.abs(shrunk_variance / earlier - 1) < 1e-5).all():
             break
     return location, np.sqrt(shrunk_variance)
 
@@ -54,8 +57,12 @@ def _group_difference(standardised: Array, group: Array) -> Array:
     if information < 1e-9:
         return np.zeros(standardised.shape[1])
     observed = group @ standardised / information
-    unexplained = np.maximum((standardised**2).mean(axis=0) - observed**2 * information / len(group), 1e-12)
+    unexplained = np.maximum((_sums_of_squares(standardised) - observed**2 * information) / len(group), 1e-12)
     return observed * believable_shares(observed * np.sqrt(information / unexplained))
+
+
+def _sums_of_squares(values: Array) -> Array:
+    return np.einsum("pf,pf->f", values, values)
 
 
 @dataclass(frozen=True)
@@ -77,37 +84,37 @@ class Harmonisation:
         A site's effect is that which it would show with as many cases as controls, so it holds none of their
         difference.
         """
-        names, codes, counts = np.unique(site, return_inverse=True, return_counts=True)
-        is_at_site = codes == np.arange(len(names))[:, None]
-        site_averaging = is_at_site / counts[:, None]
-
-        def within_sites(columns: Array) -> Array:
-            site_means = site_averaging @ columns
-            return columns - site_means[codes]
-
-        design = within_sites(covariates)
+        sites = SiteMeans.of(site)
+        design = sites.removed_from(covariates)
         design[np.abs(design) < 1e-9] = 0
         slopes = np.linalg.pinv(design, rtol=1e-8) @ values
         residuals = values - covariates @ slopes
         mean = residuals.mean(axis=0)
-        deviation = np.sqrt((within_sites(residuals) ** 2).mean(axis=0))
+        within = sites.removed_from(residuals)
+        deviation = np.sqrt(_sums_of_squares(within) / len(values))
         # A constant feature becomes 0 for everybody.
         scale = np.where(deviation > 1e-9 * np.abs(mean) + 1e-300, deviation, np.inf)
-        standardised = (residuals - mean) / scale
-        if len(names) > 1:
-            group = 0.5 - is_control
-            standardised -= np.outer(group, _group_difference(within_sites(standardised), within_sites(group)))
-        no_effect = np.zeros(values.shape[1]), np.ones(values.shape[1])
-        sites = {
-            str(name): site_effect(standardised[codes == code]) if len(names) > 1 else no_effect
-            for code, name in enumerate(names)
-            if counts[code] >= MIN_SITE_SIZE
-        }
-        return cls(slopes, mean, scale, sites)
+        is_large = sites.counts >= MIN_SITE_SIZE
+        names = sites.names[is_large].tolist()
+        if len(sites.names) == 1:
+            return cls(slopes, mean, scale, dict.fromkeys(names, (np.zeros(len(mean)), np.ones(len(mean)))))
+
+        within /= scale
+        group = 0.5 - is_control
+        difference = _group_difference(within, sites.removed_from(group))
+        within -= np.outer(sites.removed_from(group), difference)
+        means = (sites.of_sites(residuals) - mean) / scale - np.outer(sites.of_sites(group), difference)
+        n_people = sites.counts[is_large, None]
+        variances = sites.of_sites(within**2)[is_large] * n_people / (n_people - 1)
+        locations, scales = _shrunk(n_people, means[is_large], variances)
+        return cls(slopes, mean, scale, dict(zip(names, zip(locations, scales, strict=True), strict=True)))
 
     def standardise(self, values: Array, covariates: Array) -> Array:
         """Turn `values` (people, features) into standard scores, less the covariates' effects but not the sites'."""
-        return (values - covariates @ self.slopes - self.mean) / self.scale
+        result = values - covariates @ self.slopes
+        result -= self.mean
+        result /= self.scale
+        return result
 
     def transform(
         self, values: Array, site: Array, covariates: Array, aligned: Mapping[str, SiteEffect] | None = None
@@ -117,7 +124,10 @@ class Harmonisation:
         `aligned` has the effects of further sites, and overrides the fitted ones. A site in neither keeps its effect.
         """
         result = self.standardise(values, covariates)
-        for name, (location, scale) in {**self.sites, **(aligned or {})}.items():
-            rows = site == name
-            result[rows] = (result[rows] - location) / scale
+        effects = {**self.sites, **(aligned or {})}
+        no_effect = np.zeros(len(self.mean)), np.ones(len(self.mean))
+        names, codes = np.unique(site, return_inverse=True)
+        table = np.reshape([effects.get(name, no_effect) for name in names.tolist()], (len(names), 2, len(self.mean)))
+        result -= table[codes, 0]
+        result /= table[codes, 1]
         return result

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bids_asd.learning.shrinkage import believable_shares
-from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.arrays import Array, median
 from bids_asd.smri.model.adjustment import CovariateDesign, Observations
 from bids_asd.smri.model.growth import age_degree
-from bids_asd.smri.model.harmonisation import MIN_SITE_SIZE
 from bids_asd.smri.model.outliers import tame
+from bids_asd.smri.model.site_means import MIN_SITE_SIZE, SiteMeans
 
 # Box and Cox's powers, with 0 for the logarithm. Ventricles, above all, are skewed.
 _POWERS = np.array([1, 0.5, 0, -0.5])
@@ -58,11 +58,11 @@ class Norms:
     @classmethod
     def fit(cls, controls: Observations, is_size: Array) -> "Norms | None":
         """Fit to `controls`, or give None if they are too few. `is_size` masks the regional areas and volumes."""
-        _, codes, counts = np.unique(controls.site, return_inverse=True, return_counts=True)
-        controls = controls[counts[codes] >= MIN_SITE_SIZE]
+        all_sites = SiteMeans.of(controls.site)
+        controls = controls[all_sites.counts[all_sites.codes] >= MIN_SITE_SIZE]
         if not len(controls.site):
             return None
-        unit = np.where(is_size, np.maximum(np.median(controls.values, axis=0), 1), 1)
+        unit = np.where(is_size, np.maximum(median(controls.values), 1), 1)
         powers = np.ones(len(unit))
         powers[is_size] = _best_powers(controls.values[:, is_size] / unit[is_size], _Fit.of(controls))
         controls = _prepared(controls, unit, powers)
@@ -79,7 +79,7 @@ class Norms:
         variance[variance <= 1e-18 * (controls.values**2).mean(axis=0)] = np.nan
         norms = cls(unit, powers, fit.design, slopes, fit.uncertainty, variance, variance_slopes, fit.freedom, {})
         # The slopes were fitted to these very people, whose residuals are smaller for it.
-        kept_freedom = fit.freedom / (len(controls.site) - len(fit.averaging))
+        kept_freedom = fit.freedom / (len(controls.site) - len(fit.sites.names))
         sites = {}
         for site in np.unique(controls.site).tolist():
             if (at_site := controls.site == site).sum() >= MIN_SITE_SIZE:
@@ -140,8 +140,7 @@ class _Fit:
     """Least squares within the sites of some controls. `columns` are their covariates, less their site's means."""
 
     design: CovariateDesign
-    averaging: Array
-    codes: Array
+    sites: SiteMeans
     columns: Array
     uncertainty: Array
     freedom: int
@@ -149,24 +148,19 @@ class _Fit:
     @classmethod
     def of(cls, controls: Observations) -> "_Fit":
         design = replace(CovariateDesign.of(controls), age_degree=age_degree(len(controls.site)))
-        _, codes, counts = np.unique(controls.site, return_inverse=True, return_counts=True)
-        averaging = (codes == np.arange(len(counts))[:, None]) / counts[:, None]
-        columns = design(controls)
-        columns -= (averaging @ columns)[codes]
+        sites = SiteMeans.of(controls.site)
+        columns = sites.removed_from(design(controls))
         columns[np.abs(columns) < 1e-9] = 0
         products = columns.T @ columns
         uncertainty = np.linalg.pinv(products, rtol=1e-10, hermitian=True)
         n_slopes = round(np.trace(uncertainty @ products))
-        return cls(design, averaging, codes, columns, uncertainty, len(codes) - len(counts) - n_slopes)
-
-    def site_means(self, values: Array) -> Array:
-        return (self.averaging @ values)[self.codes]
+        return cls(design, sites, columns, uncertainty, len(columns) - len(sites.names) - n_slopes)
 
     def slopes(self, values: Array) -> Array:
         return self.uncertainty @ (self.columns.T @ values)
 
     def residuals(self, values: Array) -> Array:
-        return values - self.site_means(values) - self.columns @ self.slopes(values)
+        return self.sites.removed_from(values) - self.columns @ self.slopes(values)
 
 
 def _prepared(controls: Observations, unit: Array, powers: Array) -> Observations:
@@ -213,7 +207,7 @@ def _variance_slopes(squares: Array, fit: _Fit) -> Array:
         return slopes
     for _ in range(3):
         relative = squares / np.exp(np.outer(age, slopes)) + 1e-300
-        slopes += age @ (relative / fit.site_means(relative)) / information
+        slopes += age @ (relative / fit.sites.of_people(relative)) / information
     error = np.sqrt(2 / information)
     shared = slopes.mean()
     shared *= shared**2 / (shared**2 + error**2 / min(len(slopes), _INDEPENDENT_FEATURES))

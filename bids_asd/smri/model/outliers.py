@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bids_asd.runtime.arrays import Array
+from bids_asd.runtime.arrays import MAD_TO_SD, Array, median
 from bids_asd.smri.model.adjustment import Observations
 
 # In robust standard deviations from the site's median. Normal data pass it once in two million values.
@@ -19,7 +19,6 @@ MOST_SET_ASIDE = 0.1
 MIN_SITE_SIZE = 5
 # Covariates are often skewed, so their fences lie this many interquartile ranges beyond the quartiles.
 COVARIATE_FENCE = 10.0
-_MAD_TO_SD = 1.4826
 
 
 def _centre_and_reach(values: Array, site: Array) -> tuple[Array, Array]:
@@ -27,19 +26,21 @@ def _centre_and_reach(values: Array, site: Array) -> tuple[Array, Array]:
 
     People at a small site are judged by everybody's median and spread.
     """
-    centre = np.tile(np.median(values, axis=0), (len(values), 1))
-    site_rows = [np.flatnonzero(site == name) for name in np.unique(site)]
-    large_sites = [rows for rows in site_rows if len(rows) >= MIN_SITE_SIZE]
-    for rows in large_sites:
-        centre[rows] = np.median(values[rows], axis=0)
+    names, codes = np.unique(site, return_inverse=True)
+    site_rows = [np.flatnonzero(codes == code) for code in range(len(names))]
+    large_sites = {code: rows for code, rows in enumerate(site_rows) if len(rows) >= MIN_SITE_SIZE}
+    centres = np.tile(median(values), (len(names), 1))
+    for code, rows in large_sites.items():
+        centres[code] = median(values[rows])
+    centre = centres.take(codes, axis=0)
     distance = np.abs(values - centre)
-    spread = np.tile(np.median(distance, axis=0), (len(values), 1))
+    spreads = np.tile(median(distance), (len(names), 1))
     # A site may vary more than the rest. That it varies less is, with few people, often chance.
-    for rows in large_sites:
-        spread[rows] = np.maximum(spread[rows], np.median(distance[rows], axis=0))
+    for code, rows in large_sites.items():
+        spreads[code] = np.maximum(spreads[code], median(distance[rows]))
     allowance_for_few_people = 1 + 10 / len(values)
-    reach = np.where(spread > 0, LIMIT * allowance_for_few_people * _MAD_TO_SD * spread, np.inf)
-    return centre, reach
+    reaches = np.where(spreads > 0, LIMIT * allowance_for_few_people * MAD_TO_SD * spreads, np.inf)
+    return centre, reaches.take(codes, axis=0)
 
 
 def _is_past_fence(covariate: Array) -> Array:
@@ -60,9 +61,11 @@ def tame(people: Observations) -> tuple[Observations, Array]:
     centre, reach = _centre_and_reach(values, people.site)
     is_extreme = np.abs(values - centre) > reach
     is_rare = is_extreme.sum(axis=0) <= max(1, RARE * len(values))
-    tamed = np.where(is_extreme & is_rare, centre, np.clip(values, centre - reach, centre + reach))
+    cells = np.nonzero(is_extreme)
+    at_limit = centre[cells] + np.copysign(reach[cells], values[cells] - centre[cells])
+    values[cells] = np.where(is_rare[cells[1]], centre[cells], at_limit)
     is_usual = _usual_people(is_extreme[:, :-1], people.covariates.values())
-    return replace(people, values=tamed[:, :-1].copy(), cortex_volume=tamed[:, -1].copy()), is_usual
+    return replace(people, values=values[:, :-1].copy(), cortex_volume=values[:, -1].copy()), is_usual
 
 
 def _usual_people(is_extreme: Array, covariates: Iterable[Array]) -> Array:
