@@ -25,7 +25,7 @@ from bids_asd.eyetrack.training import EyetrackTraining
 from bids_asd.eyetrack.viewers.density import N_PARTS
 from bids_asd.eyetrack.viewers.eligibility import unusable_gaze
 from bids_asd.eyetrack.viewers.measured import WHOLE_PERSON, people_measures
-from bids_asd.eyetrack.viewers.offsets import estimate_offsets, offsets_from
+from bids_asd.eyetrack.viewers.offsets import estimate_offsets, offsets_by_model
 from bids_asd.eyetrack.viewers.reference import Reference
 from bids_asd.eyetrack.viewers.source import GazeData, GazeSource, detectors_for, wanted_features
 from bids_asd.runtime.arrays import Array
@@ -73,8 +73,7 @@ class EyetrackApp(App[EyetrackSettings, GazeData, AnyModel]):
         traces = data.traces_of(people)
         offsets = np.full((len(traces), 2), np.nan)
         if "offset" in names and self._reference:
-            everybody = gaze.stored_densities(self._reference.everybody)
-            offsets = offsets_from(everybody, gaze.points, gaze.moments, len(traces))
+            offsets, _ = offsets_by_model(gaze, self._reference.everybody)
         elif "offset" in names:
             offsets, _ = estimate_offsets(gaze, np.arange(len(people)) % N_PARTS)
         return people_measures(gaze, traces, offsets, removed=False).set_axis(people)

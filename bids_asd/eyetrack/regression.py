@@ -21,7 +21,7 @@ from bids_asd.eyetrack.model.viewing import Viewing
 from bids_asd.eyetrack.report.group import regression_parts
 from bids_asd.eyetrack.report.methods import describe_regression
 from bids_asd.eyetrack.summary import EyetrackTargetSummary
-from bids_asd.eyetrack.viewers.offsets import estimate_offsets, offsets_from
+from bids_asd.eyetrack.viewers.offsets import estimate_offsets, offsets_by_model
 from bids_asd.eyetrack.viewers.people_gaze import PeopleGaze
 from bids_asd.eyetrack.viewers.reference import Reference, how_typical
 from bids_asd.eyetrack.viewers.source import GazeData
@@ -108,8 +108,7 @@ class RegressionApplication(_RegressionFindings):
             return
         gaze = _checked_gaze(study, workers)
         require_same_areas(model.reference, gaze)
-        everybody = gaze.stored_densities(model.reference.everybody)
-        offsets = offsets_from(everybody, gaze.points, gaze.moments, len(gaze.run_of_recording))
+        offsets, everybody = offsets_by_model(gaze, model.reference.everybody)
         recalibrate = model.recalibrates and not study.data.settings.no_recalibrate
         scored = gaze.without_offsets(offsets) if recalibrate else gaze
         typicality = everybody.log_density(scored.moment, scored.points.position)

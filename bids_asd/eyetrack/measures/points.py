@@ -56,18 +56,20 @@ class Points:
         return len(self.trial)
 
     def __getitem__(self, rows: Array) -> "Points":
+        # Taking by number is several times faster than indexing by a mask.
+        numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
         arrays = self.trial, self.time, self.played, self.position, self.seconds
-        return Points(self.timelines, self.trials, *(array[rows] for array in arrays))
+        return Points(self.timelines, self.trials, *(array.take(numbers, axis=0) for array in arrays))
 
     @cached_property
     def recording(self) -> Array:
         """The number of each point's recording."""
-        return self.trials.recording[self.trial]
+        return self.trials.recording.take(self.trial)
 
     @cached_property
     def stimulus(self) -> Array:
         """The number of each point's stimulus."""
-        return self.trials.stimulus[self.trial]
+        return self.trials.stimulus.take(self.trial)
 
     @cached_property
     def is_on_picture(self) -> Array:
@@ -107,8 +109,8 @@ class Points:
 
 def is_on_picture(position: Array) -> Array:
     """A mask of the (points, 2) positions, in fractions of the picture, that lie on it."""
-    x, y = position.T
-    return (x >= 0) & (x < 1) & (y >= 0) & (y < 1)
+    is_within = (position >= 0) & (position < 1)
+    return is_within[:, 0] & is_within[:, 1]
 
 
 @dataclass(frozen=True)

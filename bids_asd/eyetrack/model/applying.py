@@ -7,14 +7,14 @@ from scipy.special import expit
 
 from bids_asd.eyetrack.model.gaze_features import GazeFeatures, load_gaze_features
 from bids_asd.eyetrack.model.grid_points import GridPoints, on_grid
-from bids_asd.eyetrack.model.likelihood import Likelihoods, evidence
+from bids_asd.eyetrack.model.likelihood import Expectation, Likelihoods, evidence
 from bids_asd.eyetrack.model.new_stimuli import background_in_areas, evidence_on_new_stimuli
 from bids_asd.eyetrack.model.rule import Decisions
 from bids_asd.eyetrack.model.trained import EyetrackModel
 from bids_asd.eyetrack.model.viewing import Attending, Viewing
 from bids_asd.eyetrack.model.votes import Votes
 from bids_asd.eyetrack.stimulus.prepared import Stimulus
-from bids_asd.eyetrack.viewers.offsets import offsets_from
+from bids_asd.eyetrack.viewers.offsets import offsets_by_model
 from bids_asd.eyetrack.viewers.people_gaze import PeopleGaze
 from bids_asd.runtime.arrays import Array
 
@@ -33,8 +33,7 @@ def score_people(
     """
     is_known_group = np.repeat([one.identity in model.levels for one in stimuli], [one.n_groups for one in stimuli])
     mostly_known = _is_mostly_known(measured, stimuli, is_known_group, map_points)
-    everybody = measured.stored_densities(model.reference.everybody)
-    offsets = offsets_from(everybody, measured.points, measured.moments, len(measured.run_of_recording))
+    offsets, everybody = offsets_by_model(measured, model.reference.everybody)
     # The rule for new stimuli was fitted to gaze as it was measured.
     offsets[~mostly_known[measured.person_of_recording]] = np.nan
     gaze = measured.without_offsets(offsets) if recalibrate else measured
@@ -44,14 +43,13 @@ def score_people(
     if model.pair:
         features = load_gaze_features(map_points or on_grid(gaze, stimuli), gaze.person_of_run, stimuli)
         area_names = [] if mostly_known.all() else model.reference.area_names
-        likelihoods = Likelihoods.of(features, model.pair, None, background_in_areas(gaze, stimuli, area_names))
+        in_areas = background_in_areas(gaze, stimuli, area_names)
+        likelihoods, expected = Likelihoods.with_expectation(features, model.pair, in_areas)
         on_known = is_known_group[features.points.group]
-        by_attention = evidence(
-            features, likelihoods.centred(features, _levels(model, features, likelihoods)), on_known
-        )
+        by_attention = evidence(features, likelihoods.centred(features, _levels(model, features, expected)), on_known)
         columns = _on_known_stimuli(model, np.hstack([by_attention, among_viewers]))
         if not mostly_known.all():
-            new = _on_new_stimuli(model, gaze, features, likelihoods)
+            new = _on_new_stimuli(model, gaze, features, likelihoods, expected)
             columns = {name: np.where(mostly_known, own, new[name]) for name, own in columns.items()}
         votes = Votes.of(features, likelihoods.at_points, np.ones(gaze.n_people, dtype=bool))
         attending = Attending(model.pair, features, votes)
@@ -73,10 +71,12 @@ def _is_mostly_known(
     return 2 * on_known >= np.bincount(person, points.seconds, gaze.n_people)
 
 
-def _levels(model: EyetrackModel, features: GazeFeatures, likelihoods: Likelihoods) -> Array:
+def _levels(model: EyetrackModel, features: GazeFeatures, expected: Expectation) -> Array:
     """The training people's mean log densities in each frame group, or on a new stimulus what the models expect."""
-    expected = np.split(likelihoods.expected, features.first_groups[1:-1])
-    return np.vstack([model.levels.get(one.identity, own) for one, own in zip(features.stimuli, expected, strict=True)])
+    by_stimulus = np.split(expected.levels, features.first_groups[1:-1])
+    return np.vstack(
+        [model.levels.get(one.identity, own) for one, own in zip(features.stimuli, by_stimulus, strict=True)]
+    )
 
 
 def _columns(decisions: Decisions, rule: str) -> dict[str, Array]:
@@ -89,10 +89,10 @@ def _on_known_stimuli(model: EyetrackModel, scores: Array) -> dict[str, Array]:
 
 
 def _on_new_stimuli(
-    model: EyetrackModel, gaze: PeopleGaze, features: GazeFeatures, likelihoods: Likelihoods
+    model: EyetrackModel, gaze: PeopleGaze, features: GazeFeatures, likelihoods: Likelihoods, expected: Expectation
 ) -> dict[str, Array]:
-    centred = likelihoods.centred(features, likelihoods.expected)
-    scores = evidence_on_new_stimuli(gaze, features, centred, likelihoods.expected_in_areas, model.reference.area_names)
+    centred = likelihoods.centred(features, expected.levels)
+    scores = evidence_on_new_stimuli(gaze, features, centred, expected.in_areas, model.reference.area_names)
     if new := model.new_rule:
         return _columns(new.rule(scores), f"for new stimuli (AUC {new.auc:.2f} on held-out scenes)")
     undecided = Decisions(expit(scores[:, :2].sum(axis=1)), np.full(len(scores), np.nan))

@@ -1,7 +1,7 @@
 """A visual attention model: how much likelier than chance a group is to look at a pixel."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ from scipy.special import logit
 from bids_asd.eyetrack.model.selection import select_features
 from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.learning.linear import fit_linear
-from bids_asd.learning.predictors import Kernel, Linear, Predictor, RandomFeatures
+from bids_asd.learning.predictors import Kernel, Linear, Network, Predictor, RandomFeatures
 from bids_asd.learning.trees import fit_forest
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import LibraryError, failed_import
@@ -27,7 +27,8 @@ N_FIXATED = 2**14
 N_SVM_PIXELS = 2**13
 N_SVM_FEATURES = 160
 N_TREES = 24
-_BLOCK = 2**13
+# So many pixels' features fit in the processor's nearest large cache.
+_BLOCK = 2**11
 _WITHOUT_TENSORFLOW = (
     "Without TensorFlow, train with --learner svm or --learner forest. The participant level and --model never need it."
 )
@@ -61,18 +62,37 @@ class AttentionModel:
         """Where its features are among all the stored ones."""
         return np.array([PIXEL_FEATURES.index(name) for name in self.features])
 
+    @cached_property
+    def _on_stored_values(self) -> Network | None:
+        """A network that takes the pixel features as they are stored, which spares standardising them."""
+        if not isinstance(self.predictor, Network):
+            return None
+        (first, *later), (bias, *later_biases) = self.predictor.weights, self.predictor.biases
+        weights = np.zeros((self.columns.max() + 1, len(bias)), dtype=np.float32)
+        weights[self.columns] = first * self.scale[:, None]
+        return Network([weights, *later], [bias - self.mean @ weights[self.columns], *later_biases])
+
     def __call__(self, pixels: Array) -> Array:
         """The log odds of fixation, as (pixels,), from (pixels, features) bytes that hold all of `PIXEL_FEATURES`."""
-        scores = np.empty(len(pixels), dtype=np.float32)
-        for start in range(0, len(pixels), _BLOCK):
-            block = cv2.transpose(pixels[start : start + _BLOCK])[self.columns].astype(np.float32)
-            block -= self.mean[:, None]
-            block *= self.scale[:, None]
-            scores[start : start + _BLOCK] = self.predictor(block.T)
-        if self.learner == "forest":
-            # A forest gives a probability less a half.
-            return logit(np.clip(scores + 0.5, 0.01, 0.99))
-        return scores
+        return log_odds([self], pixels)[0]
+
+    def on_block(self, block: Array) -> Array:
+        """Like calling the model, for a `block` of floats that is (features, pixels)."""
+        if network := self._on_stored_values:
+            return network(block[: len(network.weights[0])].T)
+        scores = self.predictor(((block[self.columns] - self.mean[:, None]) * self.scale[:, None]).T)
+        # A forest gives a probability less a half.
+        return logit(np.clip(scores + 0.5, 0.01, 0.99)) if self.learner == "forest" else scores
+
+
+def log_odds(models: Sequence[AttentionModel], pixels: Array) -> Array:
+    """Call several models on the same (pixels, features), giving (models, pixels)."""
+    scores = np.empty((len(models), len(pixels)), dtype=np.float32)
+    for start in range(0, len(pixels), _BLOCK):
+        block = cv2.transpose(pixels[start : start + _BLOCK]).astype(np.float32)
+        for own, model in zip(scores, models, strict=True):
+            own[start : start + _BLOCK] = model.on_block(block)
+    return scores
 
 
 def _svm(pixels: Array, is_fixated: Array, seed: int) -> Predictor:
@@ -139,10 +159,12 @@ def fit_attention(fixated: Array, unfixated: Array, attention: AttentionSettings
     """
     pixels = np.vstack([fixated, unfixated]).take(attention.columns, axis=1).astype(np.float32)
     is_fixated = np.arange(len(pixels)) < len(fixated)
-    mean = pixels.mean(axis=0)
-    # A feature that varies by less than a stored level is not blown up.
-    scale = 1 / np.maximum(pixels.std(axis=0), 1)
+    # NumPy's own mean and std are slow down long columns.
+    mean = np.ones(len(pixels), dtype=np.float32) @ pixels / len(pixels)
     pixels -= mean
+    deviation = np.sqrt(np.einsum("pf,pf->f", pixels, pixels) / len(pixels))
+    # A feature that varies by less than a stored level is not blown up.
+    scale = 1 / np.maximum(deviation, 1)
     pixels *= scale
     chosen = select_features(attention.feature_selection, pixels, is_fixated, attention.seed)
     learn = {"ann": _network, "svm": _svm, "forest": _forest}[attention.learner]

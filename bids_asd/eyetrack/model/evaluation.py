@@ -10,6 +10,7 @@ import numpy as np
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.nested import all_splits, out_of_fold_mean
 from bids_asd.eyetrack.model.fitting import Fit, TrainingData, fit_fold, fit_on_other_scenes
+from bids_asd.eyetrack.model.new_stimuli import background_in_areas
 from bids_asd.eyetrack.model.rule import Decisions, Rule
 from bids_asd.eyetrack.model.votes import Votes
 from bids_asd.runtime.arrays import Array
@@ -47,11 +48,12 @@ def out_of_fold(folds: list[Array], decisions: Sequence[Decisions]) -> Decisions
 def evaluate(data: TrainingData, cohort: Cohort, folds: list[Array], workers: Workers) -> Evaluation:
     """Cross-validate over people, with all scenes and with held-out ones, and fit both ways to everybody."""
     training_sets = [*(train for train, _ in all_splits(folds)), np.arange(len(cohort))]
-    ways: dict[str, Callable[..., Any]] = {"all scenes": fit_fold}
+    ways: dict[str, Callable[..., Any]] = {"all scenes": partial(fit_fold, data)}
     if data.attention:
-        ways["other scenes"] = fit_on_other_scenes
+        in_areas = background_in_areas(data.gaze, data.stimuli, data.area_names)
+        ways["other scenes"] = partial(fit_on_other_scenes, data, data.features(data.gaze), in_areas)
     tasks = {
-        (way, index): partial(fit, data, cohort, train)
+        (way, index): partial(fit, cohort, train)
         for way, fit in ways.items()
         for index, train in enumerate(training_sets)
     }

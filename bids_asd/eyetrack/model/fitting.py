@@ -11,7 +11,7 @@ from bids_asd.eyetrack.model.attention import AttentionSettings
 from bids_asd.eyetrack.model.gaze_features import GazeFeatures, load_gaze_features
 from bids_asd.eyetrack.model.grid_points import on_grid
 from bids_asd.eyetrack.model.likelihood import Likelihoods, Pair, evidence, fit_pair
-from bids_asd.eyetrack.model.new_stimuli import background_in_areas, evidence_on_new_stimuli
+from bids_asd.eyetrack.model.new_stimuli import evidence_on_new_stimuli
 from bids_asd.eyetrack.model.rule import PREFERS_AND_STRAYS, Decisions, Prior, Rule, area_priors
 from bids_asd.eyetrack.model.votes import Votes
 from bids_asd.eyetrack.stimulus.prepared import Stimulus
@@ -144,31 +144,31 @@ def _fit_attention(
     features: GazeFeatures, cohort: Cohort, attention: AttentionSettings, train: Array
 ) -> tuple[AttentionFit, Array]:
     """Fit the attention models, and give everybody's (people, 2) scores. A training person's are from an inner fold."""
-
-    def fit_and_score(rows: Array) -> tuple[Pair, Likelihoods, Array, Array]:
-        weights = _weights(cohort, rows)
-        pair = fit_pair(features, cohort.truth, weights, attention)
-        likelihoods = Likelihoods.of(features, pair)
-        levels = likelihoods.usual_levels(features, cohort.truth, weights)
-        return pair, likelihoods, levels, evidence(features, likelihoods.centred(features, levels))
-
-    pair, likelihoods, levels, scores = fit_and_score(train)
-    votes = Votes.of(features, likelihoods.at_points, ~np.isin(np.arange(len(cohort)), train))
     inner_folds = assign_folds(cohort[train], INNER_FOLDS, np.random.default_rng(attention.seed))
-    for inner, held_out in splits(inner_folds):
-        *_, inner_scores = fit_and_score(train[inner])
-        scores[train[held_out]] = inner_scores[train[held_out]]
-    return AttentionFit(pair, levels, votes), scores
+    # The first pair learns from all of `train` and scores everybody. Each later one then scores its own inner fold.
+    learnt_and_scored = [(train, np.arange(len(cohort))), *((train[a], train[b]) for a, b in splits(inner_folds))]
+    weights = [_weights(cohort, rows) for rows, _ in learnt_and_scored]
+    pairs = [fit_pair(features, cohort.truth, own, attention) for own in weights]
+    scores = np.empty((len(cohort), 2))
+    for index, likelihoods in enumerate(Likelihoods.of_pairs(features, pairs)):
+        levels = likelihoods.usual_levels(features, cohort.truth, weights[index])
+        _, scored = learnt_and_scored[index]
+        scores[scored] = evidence(features, likelihoods.centred(features, levels))[scored]
+        if not index:
+            is_unseen = ~np.isin(np.arange(len(cohort)), train)
+            fit = AttentionFit(pairs[0], levels, Votes.of(features, likelihoods.at_points, is_unseen))
+    return fit, scores
 
 
-def fit_on_other_scenes(data: TrainingData, cohort: Cohort, train: Array) -> SceneFit | None:
+def fit_on_other_scenes(
+    data: TrainingData, features: GazeFeatures, in_areas: Array, cohort: Cohort, train: Array
+) -> SceneFit | None:
     """Score each scene by models that never saw it, with no one's gaze on it to compare with or to find offsets by.
 
-    Gives None if a group has no gaze left to learn from, as when there is a single scene.
+    `features` are those under the gaze as it was measured, and `in_areas` is from `background_in_areas`. Gives None
+    if a group has no gaze left to learn from, as when there is a single scene.
     """
     assert data.attention
-    features = data.features(data.gaze)
-    in_areas = background_in_areas(data.gaze, data.stimuli, data.area_names)
     weights = _weights(cohort, train)
     scenes = features.scene_of_group
     part_of_scene = np.random.default_rng(data.seed).permutation(scenes.max() + 1) % SCENE_FOLDS
@@ -179,12 +179,12 @@ def fit_on_other_scenes(data: TrainingData, cohort: Cohort, train: Array) -> Sce
     expected_in_areas = np.zeros((features.n_groups, len(data.area_names)))
     for part in np.unique(part_of_group):
         learnt_from = features.person[is_training_point & (part_of_point != part)]
-        if len(np.unique(cohort.truth[learnt_from])) < 2:
+        if not 0 < cohort.truth.take(learnt_from).sum() < len(learnt_from):
             return None
         pair = fit_pair(features, cohort.truth, weights, data.attention, part_of_group != part)
-        likelihoods = Likelihoods.of(features, pair, part_of_group == part, in_areas)
-        centred += likelihoods.centred(features, likelihoods.expected)
-        expected_in_areas += likelihoods.expected_in_areas
+        likelihoods, expected = Likelihoods.with_expectation(features, pair, in_areas, part_of_group == part)
+        centred += likelihoods.centred(features, expected.levels)
+        expected_in_areas += expected.in_areas
     scores = evidence_on_new_stimuli(data.gaze, features, centred, expected_in_areas, data.area_names)
     rule = Rule.fit(scores[train], [*PREFERS_AND_STRAYS, *area_priors(data.area_names)], cohort[train])
     return SceneFit(rule, rule(scores))

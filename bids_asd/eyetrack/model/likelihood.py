@@ -1,10 +1,11 @@
 """Trains both groups' attention models, and measures how well gaze follows each."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bids_asd.eyetrack.model.attention import N_FIXATED, AttentionModel, AttentionSettings, fit_attention
+from bids_asd.eyetrack.model.attention import N_FIXATED, AttentionModel, AttentionSettings, fit_attention, log_odds
 from bids_asd.eyetrack.model.gaze_features import GazeFeatures
 from bids_asd.eyetrack.viewers.density import LAPSE
 from bids_asd.eyetrack.viewers.moments import moment_means
@@ -22,10 +23,10 @@ def draw_pixels(gaze: GazeFeatures, weights: Array, seed: int, groups: Array | N
     person counts by their entry in `weights`, however much gaze they have. `groups` masks the frame groups.
     """
     points, person = gaze.points, gaze.person
-    seconds = points.seconds if groups is None else points.seconds * groups[points.group]
+    seconds = points.seconds if groups is None else points.seconds * groups.take(points.group)
     per_second = weights / np.maximum(np.bincount(person, seconds, gaze.n_people), 1e-12)
     # The running total of the points' weights is built in place, since there may be millions of them.
-    running = per_second[person]
+    running = per_second.take(person)
     running *= seconds
     np.cumsum(running, out=running)
     if not running[-1] > 0:
@@ -35,7 +36,9 @@ def draw_pixels(gaze: GazeFeatures, weights: Array, seed: int, groups: Array | N
     quantiles = (np.arange(N_FIXATED) + 1 - rng.random(N_FIXATED)) / N_FIXATED
     drawn = np.searchsorted(running, quantiles * running[-1] * (1 - 1e-12))
     random_pixels = rng.integers(gaze.unfixated.shape[1], size=N_FIXATED)
-    return gaze.features[drawn], gaze.unfixated[points.group[drawn], random_pixels]
+    unfixated = gaze.unfixated.reshape(-1, gaze.unfixated.shape[2])
+    paired = points.group.take(drawn) * gaze.unfixated.shape[1] + random_pixels
+    return gaze.features.take(drawn, axis=0), unfixated.take(paired, axis=0)
 
 
 def fit_pair(
@@ -61,48 +64,76 @@ def log_density(logits: Array, normaliser: Array) -> Array:
     return np.log((1 - LAPSE) * np.exp(np.clip(logits - normaliser, -30, 30)) + LAPSE)
 
 
+def _background_logits(
+    gaze: GazeFeatures, models: Sequence[AttentionModel], groups: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield the numbers of a few of the masked `groups` at a time, with (models, groups, pixels) of log odds."""
+    for numbers, block in gaze.backgrounds(groups):
+        yield numbers, log_odds(models, block.reshape(-1, block.shape[2])).reshape(len(models), *block.shape[:2])
+
+
+def _normalisers(logits: Array) -> Array:
+    """The log of the mean of exp(`logits`) over their last axis, which is kept with a length of 1."""
+    peak = logits.max(axis=-1, keepdims=True)
+    return peak + np.log(np.exp(logits - peak).mean(axis=-1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What a pair of models expects of gaze that follows the two equally.
+
+    `levels` is (frame groups, 2): its mean log density under each. `in_areas` is (frame groups, areas): the share of it
+    that would fall in each area.
+    """
+
+    levels: Array
+    in_areas: Array
+
+
 @dataclass(frozen=True)
 class Likelihoods:
-    """How likely everybody's gaze is under the case model and under the control model, as log densities.
+    """How likely everybody's gaze is under the case model and under the control model.
 
-    `at_points` is (points, 2). `expected` is (frame groups, 2): the mean for gaze that followed the two models equally.
-    `expected_in_areas` is (frame groups, areas): the share of such gaze that would fall in each area.
+    `at_points` has the log densities, as (points, 2).
     """
 
     at_points: Array
-    expected: Array
-    expected_in_areas: Array
 
     @classmethod
-    def of(
-        cls, gaze: GazeFeatures, pair: Pair, groups: Array | None = None, background_in_areas: Array | None = None
-    ) -> "Likelihoods":
-        """Score the gaze by both models. With the mask `groups`, the other frame groups and their points get 0.
+    def of_pairs(cls, gaze: GazeFeatures, pairs: Sequence[Pair]) -> Iterator["Likelihoods"]:
+        """Score the gaze by each pair in turn. The frames' backgrounds are read once for all of them."""
+        models = [model for pair in pairs for model in pair]
+        normalisers = np.zeros((len(models), gaze.n_groups), dtype=np.float32)
+        for numbers, logits in _background_logits(gaze, models, np.ones(gaze.n_groups, dtype=bool)):
+            normalisers[:, numbers] = _normalisers(logits)[..., 0]
+        for pair, own in zip(pairs, np.split(normalisers, len(pairs)), strict=True):
+            yield cls(log_density(log_odds(pair, gaze.features), own.take(gaze.points.group, axis=1)).T)
 
-        `background_in_areas` is (frame groups, background pixels, areas), and says which pixels lie in any areas.
+    @classmethod
+    def with_expectation(
+        cls, gaze: GazeFeatures, pair: Pair, background_in_areas: Array, groups: Array | None = None
+    ) -> tuple["Likelihoods", Expectation]:
+        """Score the gaze by one pair, and say what it expects, as a stimulus that nobody saw in training needs.
+
+        `background_in_areas` is (frame groups, areas, background pixels), and says which pixels lie in any areas. With
+        the mask `groups`, the other frame groups and their points get 0.
         """
-        n_groups = gaze.n_groups
-        normalisers = np.zeros((n_groups, 2), dtype=np.float32)
-        expected = np.zeros((n_groups, 2), dtype=np.float32)
-        in_areas = np.zeros((n_groups, 0 if background_in_areas is None else background_in_areas.shape[2]))
-        for numbers, block in gaze.backgrounds(np.ones(n_groups, dtype=bool) if groups is None else groups):
-            background = block.reshape(-1, block.shape[2])
-            # (models, frame groups, pixels)
-            logits = np.stack([model(background).reshape(block.shape[:2]) for model in pair])
-            peak = logits.max(axis=2, keepdims=True)
-            normaliser = peak + np.log(np.exp(logits - peak).mean(axis=2, keepdims=True))
+        groups = np.ones(gaze.n_groups, dtype=bool) if groups is None else groups
+        normalisers = np.zeros((2, gaze.n_groups), dtype=np.float32)
+        levels = np.zeros((gaze.n_groups, 2), dtype=np.float32)
+        in_areas = np.zeros(background_in_areas.shape[:2])
+        for numbers, logits in _background_logits(gaze, pair, groups):
+            normaliser = _normalisers(logits)
             densities = log_density(logits, normaliser)
-            normalisers[numbers] = normaliser[..., 0].T
-            mixture = np.exp(densities).mean(axis=0)
-            expected[numbers] = (densities * mixture).mean(axis=2).T
-            if background_in_areas is not None:
-                in_areas[numbers] = (mixture[..., None] * background_in_areas[numbers]).mean(axis=1)
-        rows = slice(None) if groups is None else groups[gaze.points.group]
-        pixels, group = gaze.features[rows], gaze.points.group[rows]
+            normalisers[:, numbers] = normaliser[..., 0]
+            shares = np.exp(densities).mean(axis=0) / logits.shape[2]
+            levels[numbers] = np.vecdot(densities, shares).T
+            in_areas[numbers] = np.matvec(background_in_areas[numbers].astype(np.float32), shares)
+        rows = np.flatnonzero(groups.take(gaze.points.group))
+        logits = log_odds(pair, gaze.features.take(rows, axis=0))
         at_points = np.zeros((len(gaze.features), 2), dtype=np.float32)
-        for side, model in enumerate(pair):
-            at_points[rows, side] = log_density(model(pixels), normalisers[:, side].take(group))
-        return cls(at_points, expected, in_areas)
+        at_points[rows] = log_density(logits, normalisers.take(gaze.points.group.take(rows), axis=1)).T
+        return cls(at_points), Expectation(levels, in_areas)
 
     def usual_levels(self, gaze: GazeFeatures, is_case: Array, weights: Array) -> Array:
         """The mean log densities in each frame group, as (frame groups, 2), of the people weighted by `weights`.
@@ -112,7 +143,7 @@ class Likelihoods:
         """
 
         def level_of(members: Array) -> Array:
-            seconds = gaze.points.seconds * (weights * members)[gaze.person]
+            seconds = gaze.points.seconds * (weights * members).take(gaze.person)
             return moment_means(gaze.points.group, self.at_points, seconds, gaze.n_groups)
 
         return (level_of(is_case) + level_of(~is_case)) / 2

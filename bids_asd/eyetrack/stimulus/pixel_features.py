@@ -45,7 +45,9 @@ def positions(row: Array, col: Array) -> Array:
     """Where the features of these grid pixels are in a packed row, as (pixels, features) indices for `take`."""
     row, col = row.astype(np.intp), col.astype(np.intp)
     within = np.column_stack([(row >> level) * size[1] + (col >> level) for level, size in enumerate(SIZES)])
-    return within[:, _LEVELS] + _OFFSETS[:-1]
+    index = within.take(_LEVELS, axis=1)
+    index += _OFFSETS[:-1]
+    return index
 
 
 def _resize(image: Array, size: tuple[int, int]) -> Array:

@@ -43,7 +43,7 @@ class Moments:
     def at(self, points: Points) -> Array:
         """The moment of each point."""
         within = (points.played / MOMENT_SECONDS).astype(int)
-        return np.minimum(self.first[points.stimulus] + within, self.last[points.stimulus])
+        return np.minimum(self.first.take(points.stimulus) + within, self.last.take(points.stimulus))
 
     def split(self, values: Array) -> dict[str, Array]:
         """Cut (moments, ...) of `values` into each stimulus's own, by digest, as a model keeps them."""
@@ -66,3 +66,13 @@ def moment_means(moment: Array, values: Array, weights: Array, n_moments: int) -
     for column, own in enumerate(values.T):
         np.divide(np.bincount(moment, weights * own, n_moments), totals, means[:, column], where=totals > 0)
     return means
+
+
+def views_of(person: Array, moment: Array, n_moments: int) -> tuple[Array, Array]:
+    """Number the views, each one person's gaze in one moment. Gives each point's view, and each view's moment."""
+    keys = person * np.int64(n_moments) + moment
+    # A view's points nearly always follow each other, so only the first of each such run needs sorting.
+    is_first = np.ones(len(keys), dtype=bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    views, view_of_run = np.unique(keys[is_first], return_inverse=True)
+    return view_of_run.take(np.cumsum(is_first) - 1), views % n_moments

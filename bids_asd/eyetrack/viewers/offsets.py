@@ -1,9 +1,11 @@
 """Estimates each recording's constant calibration offset from where other viewers looked."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from bids_asd.eyetrack.measures.points import SECONDS_PER_POINT, Points
-from bids_asd.eyetrack.viewers.density import CELLS, KERNEL_DEGREES, NARROWEST_KERNEL, Densities
+from bids_asd.eyetrack.viewers.density import KERNEL_DEGREES, NARROWEST_KERNEL, XY_CELLS, Densities
 from bids_asd.eyetrack.viewers.moments import Moments
 from bids_asd.eyetrack.viewers.people_gaze import PeopleGaze
 from bids_asd.runtime.arrays import Array
@@ -21,25 +23,35 @@ def offsets_from(densities: Densities, points: Points, moments: Moments, n_recor
 
     Gives (recordings, 2): x and y in degrees, and NaN for a recording with too little gaze in moments with a density.
     """
-    points = points[densities.is_known[moments.at(points)]]
-    has_enough = np.bincount(points.recording, points.seconds, n_recordings) >= MIN_OFFSET_SECONDS
+    moment = moments.at(points)
+    is_known = densities.is_known.take(moment)
+    has_enough = np.bincount(points.recording, points.seconds * is_known, n_recordings) >= MIN_OFFSET_SECONDS
     is_chosen = (points.time / SECONDS_PER_POINT + 1e-3).astype(int) % STRIDE == 0
-    points = points[has_enough[points.recording] & is_chosen]
+    rows = np.flatnonzero(is_known & has_enough.take(points.recording) & is_chosen)
+    points, moment = points[rows], moment.take(rows)
 
-    recording, moment = points.recording, moments.at(points)
-    degrees = points.trials.degrees.astype(np.float32)[points.trial]
-    kernel_degrees = np.maximum(KERNEL_DEGREES, NARROWEST_KERNEL * degrees / CELLS[::-1])
-    weights = points.seconds / np.bincount(recording, points.seconds + 1e-9, n_recordings)[recording]
+    # From here on, x and y are on the first axis, and only the recordings that have points are numbered.
+    recordings, starts, counts = np.unique(points.recording, return_index=True, return_counts=True)
+    position = points.position.T.copy()
+    degrees = points.trials.degrees.T.astype(np.float32).take(points.trial, axis=1)
+    kernel_degrees = np.maximum(KERNEL_DEGREES, NARROWEST_KERNEL * degrees / XY_CELLS[:, None])
+    weights = points.seconds / np.repeat(np.add.reduceat(points.seconds + 1e-9, starts), counts)
     # The mean shift of a point is the kernel's variance times the slope of the log density.
-    shift_per_slope = weights[:, None] * kernel_degrees**2 / degrees
-    offsets = np.zeros((n_recordings, 2), dtype=np.float32)
+    shift_per_slope = (weights * kernel_degrees**2 / degrees).astype(np.float32)
+    found = np.zeros((2, len(recordings)), dtype=np.float32)
     for _ in range(N_STEPS):
-        corrected = points.position - offsets.take(recording, axis=0) / degrees
-        shifts = densities.slope(moment, corrected) * shift_per_slope
-        offsets -= np.column_stack([np.bincount(recording, own, n_recordings) for own in shifts.T])
-        sizes = np.linalg.norm(offsets, axis=1, keepdims=True)
-        offsets *= MAX_OFFSET_DEGREES / np.maximum(sizes, MAX_OFFSET_DEGREES)
-    return np.where(has_enough[:, None], offsets, np.nan).astype(float)
+        corrected = position - np.repeat(found, counts, axis=1) / degrees
+        found -= np.add.reduceat(densities.slope(moment, corrected.T) * shift_per_slope, starts, axis=1)
+        found *= MAX_OFFSET_DEGREES / np.maximum(np.hypot(*found), MAX_OFFSET_DEGREES)
+    offsets = np.zeros((n_recordings, 2))
+    offsets[recordings] = found.T
+    return np.where(has_enough[:, None], offsets, np.nan)
+
+
+def offsets_by_model(gaze: PeopleGaze, stored: Mapping[str, Array]) -> tuple[Array, Densities]:
+    """Like `estimate_offsets`, against the densities of everybody that a model has `stored`."""
+    everybody = gaze.stored_densities(stored)
+    return offsets_from(everybody, gaze.points, gaze.moments, len(gaze.run_of_recording)), everybody
 
 
 def estimate_offsets(gaze: PeopleGaze, parts: Array) -> tuple[Array, Densities]:
@@ -55,6 +67,6 @@ def estimate_offsets(gaze: PeopleGaze, parts: Array) -> tuple[Array, Densities]:
         crowd = gaze.without_offsets(offsets).crowd(in_crowd)
         for members, densities in crowd.without_own_part(parts):
             own = members[gaze.person_of_recording]
-            points = gaze.points[members[gaze.person]]
+            points = gaze.points[members.take(gaze.person)]
             offsets[own] = offsets_from(densities, points, gaze.moments, n_recordings)[own]
     return offsets, densities

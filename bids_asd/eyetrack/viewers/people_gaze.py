@@ -50,7 +50,7 @@ class PeopleGaze:
     @cached_property
     def person(self) -> Array:
         """The person of each point."""
-        return self.person_of_recording[self.points.recording]
+        return self.person_of_recording.take(self.points.recording)
 
     @cached_property
     def moments(self) -> Moments:
@@ -77,8 +77,8 @@ class PeopleGaze:
         """
         values = np.empty(len(self.points), dtype=np.float32)
         for members, densities in self.crowd(weights).without_own_part(parts):
-            rows = np.flatnonzero(members[self.person])
-            values[rows] = densities.log_density(self.moment[rows], self.points.position[rows])
+            rows = np.flatnonzero(members.take(self.person))
+            values[rows] = densities.log_density(self.moment.take(rows), self.points.position.take(rows, axis=0))
         return values, densities
 
     def stored_densities(self, stored: Mapping[str, Array]) -> Densities:

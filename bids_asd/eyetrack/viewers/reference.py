@@ -8,7 +8,7 @@ import numpy as np
 
 from bids_asd.eyetrack.measures.shown import Shown
 from bids_asd.eyetrack.viewers.density import MIN_VIEWERS, Densities
-from bids_asd.eyetrack.viewers.moments import moment_means
+from bids_asd.eyetrack.viewers.moments import moment_means, views_of
 from bids_asd.eyetrack.viewers.people_gaze import PeopleGaze
 from bids_asd.runtime.arrays import Array
 from bids_asd.storage.fingerprints import fingerprint
@@ -56,11 +56,15 @@ def usual_levels(gaze: PeopleGaze, values: Array, weights: Array) -> Array:
     Points off the picture or with a NaN do not count. A moment with under `MIN_VIEWERS` viewers gets NaN.
     """
     n_moments = len(gaze.moments)
-    rows = np.flatnonzero((weights[gaze.person] > 0) & gaze.points.is_on_picture & ~np.isnan(values).any(axis=1))
-    person, moment = gaze.person[rows], gaze.moment[rows]
-    levels = moment_means(moment, values[rows], weights[person] * gaze.points.seconds[rows], n_moments)
-    views = np.unique(person * np.int64(n_moments) + moment)
-    levels[np.bincount(views % n_moments, minlength=n_moments) < MIN_VIEWERS] = np.nan
+    is_counted = (weights > 0).take(gaze.person) & gaze.points.is_on_picture
+    for column in values.T:
+        is_counted &= ~np.isnan(column)
+    rows = np.flatnonzero(is_counted)
+    person, moment = gaze.person.take(rows), gaze.moment.take(rows)
+    seconds = weights.take(person) * gaze.points.seconds.take(rows)
+    levels = moment_means(moment, values.take(rows, axis=0), seconds, n_moments)
+    _, moment_of_view = views_of(person, moment, n_moments)
+    levels[np.bincount(moment_of_view, minlength=n_moments) < MIN_VIEWERS] = np.nan
     return levels
 
 

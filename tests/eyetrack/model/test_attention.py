@@ -37,7 +37,7 @@ def test_evidence_does_not_tell_which_frames_were_seen(cinema):
     areas = []
     for seed in range(10):
         noise = np.random.default_rng(seed).normal(size=(len(gaze.person), 2))
-        planted = Likelihoods(levels[gaze.points.group] + noise, levels, None)
+        planted = Likelihoods(levels[gaze.points.group] + noise)
         centred = planted.centred(gaze, planted.usual_levels(gaze, COHORT.truth, np.ones(32)))
         areas.append(auc(COHORT, evidence(gaze, centred).sum(axis=1)))
     assert_at_chance(areas)
@@ -69,7 +69,11 @@ def log_densities(gaze, pair, pixels_of):
 
 def test_likelihoods_are_normalised_over_the_sampled_pixels(stimulus, fitted):
     expected = log_densities(*fitted, lambda group: stimulus.background(group, group + 1)[0])
-    np.testing.assert_allclose(Likelihoods.of(*fitted).at_points, expected, atol=1e-4)
+    gaze, pair = fitted
+    swapped, plain = Likelihoods.of_pairs(gaze, [pair[::-1], pair])
+    expecting, _ = Likelihoods.with_expectation(gaze, pair, np.zeros((gaze.n_groups, 0, 1000), dtype=bool))
+    for ours in (plain.at_points, swapped.at_points[:, ::-1], expecting.at_points):
+        np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
 def test_the_sampled_pixels_are_unbiased_and_beat_as_many_drawn_at_random(stimulus, fitted):
@@ -83,7 +87,8 @@ def test_the_sampled_pixels_are_unbiased_and_beat_as_many_drawn_at_random(stimul
 
 
 def test_sampling_the_normaliser_moves_nobodys_evidence(stimulus, fitted):
-    gaze, sampled = fitted[0], Likelihoods.of(*fitted)
+    gaze, pair = fitted
+    (sampled,) = Likelihoods.of_pairs(gaze, [pair])
     exact = replace(sampled, at_points=log_densities(*fitted, stimulus.whole))
     ours, theirs = (
         evidence(gaze, one.centred(gaze, one.usual_levels(gaze, COHORT.truth, np.ones(32)))) for one in (sampled, exact)

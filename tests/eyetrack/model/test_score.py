@@ -10,6 +10,7 @@ from bids_asd.evaluation.metrics import auc
 from bids_asd.evaluation.permutations import shuffle_labels
 from bids_asd.eyetrack.model.fitting import fit_fold, fit_on_other_scenes
 from bids_asd.eyetrack.model.likelihood import Likelihoods, evidence, fit_pair
+from bids_asd.eyetrack.model.new_stimuli import background_in_areas
 from bids_asd.eyetrack.model.rule import Prior, Rule
 from bids_asd.storage.fingerprints import fingerprint
 from tests.eyetrack.simulated import ATTENTION, nested_auc
@@ -54,7 +55,7 @@ def test_a_scene_that_few_cases_saw_does_not_move_the_attention_models_scores(ci
             recordings[row].eyes[:, recordings[row].time > 6] = np.nan
         data = cinema.data(recordings)
         gaze = data.features(data.gaze)
-        likelihoods = Likelihoods.of(gaze, fit_pair(gaze, COHORT.truth, weights, ATTENTION))
+        (likelihoods,) = Likelihoods.of_pairs(gaze, [fit_pair(gaze, COHORT.truth, weights, ATTENTION)])
         scores = evidence(gaze, likelihoods.centred(gaze, likelihoods.usual_levels(gaze, COHORT.truth, weights)))
         areas.append([auc(COHORT[test], column) for column in scores[test].T])
     for own in np.transpose(areas):
@@ -68,7 +69,12 @@ def test_groups_that_differ_only_in_offset_score_at_chance_unless_it_is_kept(lon
     assert np.mean([nested_auc(replace(data, recalibrate=False), COHORT) for data in studies[:3]]) > 0.7
 
 
-@pytest.mark.parametrize("fit", [fit_fold, fit_on_other_scenes])
+def fit_scenes(data, cohort, train):
+    in_areas = background_in_areas(data.gaze, data.stimuli, data.area_names)
+    return fit_on_other_scenes(data, data.features(data.gaze), in_areas, cohort, train)
+
+
+@pytest.mark.parametrize("fit", [fit_fold, fit_scenes])
 def test_test_peoples_labels_and_gaze_change_nothing_that_was_learned(cinema, fit):
     recordings, train = cinema.record(Viewers(4, frequency=60), COHORT, 0), np.arange(20)
     first = fit(cinema.data(recordings), COHORT, train)
