@@ -176,9 +176,10 @@ def test_faces_and_people_agree_with_the_reference(real_data):
     boxes = tsv(real_data / "office-reference/faces_insightface.tsv")
     bodies = np.load(real_data / "office-reference/bodyparts_densepose.npz")["parts"]
     found, confirmed, overlaps = [], [], []
-    for index, (_, frame) in enumerate(frames(real_data / "office/stimuli/office.mp4")):
+    for index, decoded in enumerate(frames(real_data / "office/stimuli/office.mp4")):
         if index % 15:
             continue
+        frame = decoded.pixels()
         faces = detectors.faces(detection_image(frame))
         centres = (faces[:, :2] + faces[:, 2:4] / 2) * [720, 480]
         theirs = boxes[boxes["frame"] == index][["x1", "y1", "x2", "y2"]].to_numpy()

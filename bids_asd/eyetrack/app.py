@@ -57,7 +57,15 @@ class EyetrackApp(App[EyetrackSettings, GazeData, AnyModel]):
 
     def open(self, participants: Participants) -> GazeSource:
         detectors = _detectors_of(self.model) if self.model else detectors_for(wanted_features(self.settings))
-        return GazeSource(self.settings, self.dataset, detectors, self._reference, self.workers)
+        return GazeSource(self.settings, self.dataset, detectors, self._reference, self.workers, self._motion_threshold)
+
+    @property
+    def _motion_threshold(self) -> float | None:
+        """The threshold of the pixel features that this run will need, unless it needs none or those of format 1."""
+        if isinstance(self.model, EyetrackModel):
+            return None if self.model.reads_maps else self.model.motion_threshold
+        is_needless = self.settings.target and self.settings.skip_alignment_check
+        return None if is_needless else self.settings.motion_threshold
 
     @property
     def _reference(self) -> Reference | None:

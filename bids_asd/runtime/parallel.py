@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from bids_asd.runtime.errors import (
@@ -76,20 +76,20 @@ class Workers:
     def stream(self, function: Callable[[K], T], items: Iterable[K]) -> Iterator[T]:
         """Apply `function` to each item on threads, and yield the results in order.
 
-        It suits work that releases Python's lock. Only a few items are in memory at a time.
+        It suits work that releases Python's lock. Only a few items are in memory at a time. Streams may feed each
+        other, and then share the threads, but `function` must not itself wait for one.
         """
         if self.n_cpus == 1:
             yield from map(function, items)
             return
         # joblib would run ahead of a slow reader without limit, and keep every frame of a video.
         pending: deque[Future[T]] = deque()
-        with ThreadPoolExecutor(self.n_cpus) as threads:
-            for item in items:
-                pending.append(threads.submit(function, item))
-                if len(pending) > self.n_cpus:
-                    yield pending.popleft().result()
-            while pending:
+        for item in items:
+            pending.append(_threads(self.n_cpus).submit(function, item))
+            if len(pending) > self.n_cpus:
                 yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
     def divided(self, n_tasks: int) -> "Workers":
         """The share of the processors for each of `n_tasks` tasks that can themselves use several."""
@@ -123,6 +123,7 @@ class Workers:
 
 
 SERIAL = Workers()
+_threads = cache(ThreadPoolExecutor)
 
 
 def when_parent_ends(parent_id: int, action: Callable[[], object]) -> None:

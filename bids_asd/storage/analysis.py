@@ -14,7 +14,8 @@ from bids_asd.runtime.progress import log
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.derivatives import provenance
 from bids_asd.storage.files import lock_for, read_json, write_json
-from bids_asd.storage.fingerprints import code_digest, fingerprint
+from bids_asd.storage.fingerprints import fingerprint
+from bids_asd.storage.source_digests import code_digest
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from bids_asd import __version__
 from bids_asd.runtime.errors import InputOutputError, OutputError
 from bids_asd.runtime.settings import Settings
 from bids_asd.storage.files import read_json, write, write_json
-from bids_asd.storage.fingerprints import code_digest, file_digest
+from bids_asd.storage.fingerprints import file_digest
+from bids_asd.storage.source_digests import code_digest
 
 BIDS_VERSION = "1.11.0"
 RESEARCH_ONLY = "A research tool, not a diagnostic device."

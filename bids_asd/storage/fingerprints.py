@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import bids_asd
 from bids_asd.runtime.errors import MissingInputError
 from bids_asd.storage.files import require_file
 
@@ -47,14 +45,3 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-@cache
-def code_digest() -> str:
-    """A digest of this package's code and templates.
-
-    Installs from git share a version number, so cached work is tied to the source itself.
-    """
-    package = Path(bids_asd.__file__).parent
-    sources = sorted([*package.rglob("*.py"), *package.rglob("*.html")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

@@ -4,7 +4,8 @@ from typing import Any
 
 from bids_asd.runtime.parallel import Workers
 from bids_asd.storage.cache import ResumingWorkers
-from bids_asd.storage.fingerprints import code_digest, fingerprint
+from bids_asd.storage.fingerprints import fingerprint
+from bids_asd.storage.source_digests import code_digest
 from bids_asd.workflow.app import App
 from bids_asd.workflow.study import Study
 

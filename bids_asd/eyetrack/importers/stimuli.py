@@ -85,5 +85,5 @@ def _best_match(name: str, candidates: Sequence[Path]) -> Path | None:
 
 
 def _size(path: Path) -> Pair:
-    _, frame = next(frames(path))
-    return frame.shape[1] * playback_of(path).pixel_aspect, float(frame.shape[0])
+    height, width, _ = next(frames(path)).pixels().shape
+    return width * playback_of(path).pixel_aspect, float(height)

@@ -29,15 +29,20 @@ class Measured:
 
 
 def measure_people(
-    dataset: Dataset, settings: EyetrackSettings, labels: Sequence[str], weights: Mapping[str, Path], workers: Workers
+    dataset: Dataset,
+    settings: EyetrackSettings,
+    labels: Sequence[str],
+    weights: Mapping[str, Path],
+    workers: Workers,
+    motion_threshold: float | None = None,
 ) -> Measured:
     """Store the tables of the people with these `labels`, reusing those that are current.
 
-    `weights` has the file of each detector to run.
+    `weights` has the file of each detector to run, and `motion_threshold` is as for `open_stimuli`.
     """
     recorded, failures = find_recordings(dataset, settings, labels)
     recordings = {person: list(chain(*runs.values())) for person, runs in recorded.items()}
-    shown, unreadable = open_stimuli(chain(*recordings.values()), settings, weights, workers)
+    shown, unreadable = open_stimuli(chain(*recordings.values()), settings, weights, workers, motion_threshold)
     seen = {person: stimuli_of(own) for person, own in recordings.items()}
     failures |= {person: unreadable[name] for person, own in seen.items() for name in own if name in unreadable}
     tasks = {

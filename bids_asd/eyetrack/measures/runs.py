@@ -22,8 +22,9 @@ from bids_asd.runtime.errors import DataError, MissingInputError, listing
 from bids_asd.runtime.progress import log
 from bids_asd.storage import cache
 from bids_asd.storage.analysis import Outputs
-from bids_asd.storage.fingerprints import code_digest, file_stamp, fingerprint
+from bids_asd.storage.fingerprints import file_stamp, fingerprint
 from bids_asd.storage.measurements import Measurements, stored_sidecar
+from bids_asd.storage.source_digests import code_digest
 
 # Nobody is tracked for this many seconds without one sample on the stimulus, unless it is misplaced.
 LONGEST_MISS = 3.0

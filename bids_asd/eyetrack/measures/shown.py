@@ -1,6 +1,7 @@
 """Opens the stimuli that people were shown: each one's timeline and areas."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,8 +10,10 @@ from bids_asd.eyetrack.measures.recordings import Recording, stimuli_dir
 from bids_asd.eyetrack.settings import EyetrackSettings
 from bids_asd.eyetrack.stimulus.absent import absent_timeline, has_size, scene_file
 from bids_asd.eyetrack.stimulus.areas import Areas, read_areas, with_detected
+from bids_asd.eyetrack.stimulus.prepared import prepare_stimulus
+from bids_asd.eyetrack.stimulus.scenes import read_scenes
 from bids_asd.eyetrack.stimulus.timeline import Timeline, timeline_of
-from bids_asd.runtime.errors import AppError, MissingInputError, Problems, listing
+from bids_asd.runtime.errors import AppError, DataError, MissingInputError, Problems, listing
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 
@@ -33,11 +36,16 @@ class Shown:
 
 
 def open_stimuli(
-    recordings: Iterable[Recording], settings: EyetrackSettings, weights: Mapping[str, Path], workers: Workers
+    recordings: Iterable[Recording],
+    settings: EyetrackSettings,
+    weights: Mapping[str, Path],
+    workers: Workers,
+    motion_threshold: float | None,
 ) -> tuple[Shown, dict[str, AppError]]:
     """Open the stimuli of these recordings. Also gives the error of each that cannot be read, by name.
 
-    `weights` has the file of each detector to run. A fault in a scene file stops the run.
+    `weights` has the file of each detector to run. A fault in a scene file stops the run. Give the
+    `motion_threshold` if pixel features will be needed later, and they are computed from the same decoding.
     """
     durations: dict[str, list[float]] = {}
     for recording in recordings:
@@ -61,7 +69,7 @@ def open_stimuli(
             areas[name] = read_areas(paths[name], timeline)
     problems.raise_any()
     detections = {
-        name: partial(with_detected, areas[name], paths[name], timeline, weights, settings.work, each)
+        name: partial(_detect, name, paths[name], timeline, areas[name], weights, motion_threshold, settings.work, each)
         for name, timeline in timelines.items()
         if weights and not timeline.is_blank
     }
@@ -73,6 +81,26 @@ def _timeline(path: Path, work_dir: Path, workers: Workers) -> Timeline:
         return timeline_of(path, work_dir, workers)
     except MissingInputError as error:
         raise MissingInputError(f"{error} If the stimuli are not at hand, use --no-stimuli.") from None
+
+
+def _detect(
+    name: str,
+    path: Path,
+    timeline: Timeline,
+    areas: Areas,
+    weights: Mapping[str, Path],
+    motion_threshold: float | None,
+    work_dir: Path,
+    workers: Workers,
+) -> Areas:
+    """Add the detected areas. With a `motion_threshold`, the pixel features are stored in `work_dir` on the way."""
+    meanwhile = None
+    if motion_threshold is not None:
+        # Faulty scenes are reported later, and only if somebody who saw them is analysed.
+        with suppress(DataError):
+            options = read_scenes(path, timeline), motion_threshold, weights, work_dir, workers, areas
+            meanwhile = partial(prepare_stimulus, name, path, timeline, *options)
+    return with_detected(areas, path, timeline, weights, work_dir, workers, meanwhile)
 
 
 def _absent(seconds: Mapping[str, float], folder: Path) -> Shown:

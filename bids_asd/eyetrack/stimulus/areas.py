@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bids_asd.eyetrack.stimulus.detected import Masks, detect, face_outlines
+from bids_asd.eyetrack.stimulus.detected import Masks, Meanwhile, detect, face_outlines
 from bids_asd.eyetrack.stimulus.drawn import drawn_shapes
 from bids_asd.eyetrack.stimulus.outlines import Outlines, outlines_of
 from bids_asd.eyetrack.stimulus.scene_file import SceneFile
@@ -115,7 +115,13 @@ def detectors_needed(areas: Areas) -> set[str]:
 
 
 def with_detected(
-    areas: Areas, path: Path, timeline: Timeline, weights: Mapping[str, Path], work_dir: Path, workers: Workers
+    areas: Areas,
+    path: Path,
+    timeline: Timeline,
+    weights: Mapping[str, Path],
+    work_dir: Path,
+    workers: Workers,
+    meanwhile: Meanwhile | None = None,
 ) -> Areas:
     """Add what the detectors that have `weights` find in the stimulus at `path`, except where the user drew it.
 
@@ -124,7 +130,7 @@ def with_detected(
     needed = {detector: file for detector, file in weights.items() if detector in detectors_needed(areas)}
     if not needed:
         return areas
-    found, people = detect(path, timeline, needed, work_dir, workers)
+    found, people = detect(path, timeline, needed, work_dir, workers, meanwhile)
     if "face" in needed:
         areas = replace(areas, outlines=face_outlines(found, timeline) | areas.outlines)
     if "people" in needed:

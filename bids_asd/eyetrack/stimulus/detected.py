@@ -1,23 +1,25 @@
 """The areas that the detectors find in a stimulus: faces, eyes, mouths and people."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from bids_asd.eyetrack.stimulus.detectors import MASK_SIDE, SECONDS_BETWEEN_DETECTIONS, Detectors, detection_image
+from bids_asd.eyetrack.stimulus.detectors import MASK_SIDE, SECONDS_BETWEEN_DETECTIONS, detection_image
 from bids_asd.eyetrack.stimulus.outlines import Outlines, Track
+from bids_asd.eyetrack.stimulus.pictures import Picture, pictures
 from bids_asd.eyetrack.stimulus.shapes import box_corners
 from bids_asd.eyetrack.stimulus.timeline import Timeline
-from bids_asd.eyetrack.stimulus.video import frames
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.storage import cache
 from bids_asd.storage.files import atomic, lock_for
-from bids_asd.storage.fingerprints import code_digest, fingerprint
+from bids_asd.storage.fingerprints import fingerprint
+from bids_asd.storage.source_digests import logic_digest
 
 PERSON_THRESHOLD = 0.5
 # A still image is cheap to search again at this size, for the small faces that photographs have.
@@ -27,6 +29,8 @@ STILL_DETECTION_PIXELS = 800 * 600
 EYES_MARGINS = (0.4, 0.3)
 MOUTH_MARGINS = (0.25, 0.3)
 _MASK_BYTES = MASK_SIDE**2 // 8
+# Other work that needs a stimulus's pictures, and can be done while they are decoded for the detectors.
+Meanwhile = Callable[[Iterator[Picture]], object]
 
 
 @dataclass(frozen=True)
@@ -91,10 +95,15 @@ def detection_frames(timeline: Timeline) -> tuple[Array, Array]:
 
 
 def detect(
-    path: Path, timeline: Timeline, weights: Mapping[str, Path], work_dir: Path, workers: Workers
+    path: Path,
+    timeline: Timeline,
+    weights: Mapping[str, Path],
+    work_dir: Path,
+    workers: Workers,
+    meanwhile: Meanwhile | None,
 ) -> tuple[Detections, Masks]:
     """Run the detectors that have `weights` over the stimulus at `path`, unless `work_dir` has their findings."""
-    key = fingerprint(code_digest(), timeline.digest, sorted(weights))
+    key = fingerprint(logic_digest(__name__), timeline.digest, sorted(weights))
     stored = work_dir / "stimuli" / f"{key}.detections.npz"
     masks_path = stored.with_suffix(".masks")
     with lock_for(stored):
@@ -103,41 +112,54 @@ def detect(
         if not (found and masks_path.is_file() and masks_path.stat().st_size == n_masks * _MASK_BYTES):
             if timeline.n_frames > 1:
                 log.info("Detecting the areas of interest in %s (%d frames)", path.name, timeline.n_frames)
-            found = _run_detectors(path, timeline, weights, masks_path, workers)
+            found = _run_detectors(path, timeline, weights, masks_path, workers, meanwhile)
             cache.save(stored, found)
     return found, Masks(masks_path, found.spans, found.has_people)
 
 
-def _pictures(path: Path, timeline: Timeline, chosen: Array) -> Iterator[Array]:
-    """Decode a stimulus, and yield the `chosen` frames without their border."""
-    wanted = set(chosen.tolist())
-    return (timeline.crop(frame) for index, (_, frame) in enumerate(frames(path)) if index in wanted)
-
-
 def _run_detectors(
-    path: Path, timeline: Timeline, weights: Mapping[str, Path], masks_path: Path, workers: Workers
+    path: Path,
+    timeline: Timeline,
+    weights: Mapping[str, Path],
+    masks_path: Path,
+    workers: Workers,
+    meanwhile: Meanwhile | None,
 ) -> Detections:
     """Find the faces and people in a stimulus, and write the people's masks to `masks_path` as they come."""
-    detectors = Detectors(weights)
-
-    def look_at(picture: Array) -> tuple[Array, Array]:
-        image = detection_image(picture, timeline.pixel_aspect)
-        faces = detectors.faces(image)
-        if timeline.n_frames == 1:
-            larger = detection_image(picture, timeline.pixel_aspect, STILL_DETECTION_PIXELS)
-            faces = _with_further(faces, detectors.faces(larger))
-        return faces, detectors.people(image) > PERSON_THRESHOLD
-
     chosen, spans = detection_frames(timeline)
+    wanted = set(chosen.tolist())
     faces = []
     has_people = []
+
+    def look_at(picture: Picture) -> tuple[Picture, tuple[Array, Array] | None]:
+        return picture, _faces_and_mask(picture, timeline) if picture.index in wanted else None
+
+    def passing(masks: BinaryIO) -> Iterator[Picture]:
+        """Yield every picture, and keep what was found in it."""
+        for picture, found in workers.stream(look_at, pictures(path, timeline, weights, workers)):
+            if found:
+                own_faces, mask = found
+                faces.append(own_faces)
+                has_people.append(mask.any())
+                if "people" in weights:
+                    masks.write(np.packbits(mask, bitorder="little").data)
+            yield picture
+
     with atomic(masks_path) as new_masks, new_masks.open("wb") as masks:
-        for own_faces, mask in workers.stream(look_at, _pictures(path, timeline, chosen)):
-            faces.append(own_faces)
-            has_people.append(mask.any())
-            if "people" in weights:
-                masks.write(np.packbits(mask, bitorder="little").data)
+        remaining = passing(masks)
+        if meanwhile:
+            meanwhile(remaining)
+        for _ in remaining:
+            pass
     return Detections(spans, np.concatenate(faces), np.array([len(own) for own in faces]), np.array(has_people))
+
+
+def _faces_and_mask(picture: Picture, timeline: Timeline) -> tuple[Array, Array]:
+    faces, people = picture.faces_and_people()
+    if timeline.n_frames == 1:
+        larger = detection_image(picture.pixels(), timeline.pixel_aspect, STILL_DETECTION_PIXELS)
+        faces = _with_further(faces, picture.detectors.faces(larger))
+    return faces, people > PERSON_THRESHOLD
 
 
 def _with_further(faces: Array, more: Array) -> Array:

@@ -9,9 +9,9 @@ import numpy as np
 
 from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.eyetrack.stimulus.areas import Areas, detectors_needed
-from bids_asd.eyetrack.stimulus.detectors import Detectors
 from bids_asd.eyetrack.stimulus.frame_groups import FrameGroup, frame_groups
 from bids_asd.eyetrack.stimulus.outlines import Outlines
+from bids_asd.eyetrack.stimulus.pictures import Picture, pictures
 from bids_asd.eyetrack.stimulus.pixel_features import (
     PACKED_BYTES,
     REPLACING_AREAS,
@@ -27,7 +27,8 @@ from bids_asd.runtime.parallel import Workers
 from bids_asd.runtime.progress import log
 from bids_asd.storage import cache
 from bids_asd.storage.files import atomic, lock_for
-from bids_asd.storage.fingerprints import code_digest, file_stamp, fingerprint
+from bids_asd.storage.fingerprints import file_stamp, fingerprint
+from bids_asd.storage.source_digests import logic_digest
 
 # The pixels that estimate a map's normaliser: one in each of 25 x 40 tiles.
 _TILES = (25, 40)
@@ -103,21 +104,16 @@ def background_cells(group: int) -> tuple[Array, Array]:
 
 
 def compute_features(
-    groups: Iterable[FrameGroup],
-    scenes: Scenes,
-    weights: Mapping[str, Path],
-    drawn: Mapping[str, Outlines],
-    workers: Workers,
+    groups: Iterable[FrameGroup], scenes: Scenes, detect: bool, drawn: Mapping[str, Outlines], workers: Workers
 ) -> Iterator[tuple[int, int, Array]]:
     """Yield each frame group's first frame, the frame after its last, and its packed pixel features.
 
-    The groups come in order, and only a few are in memory at a time. `weights` has the file of each detector to run,
-    and `drawn` the user's areas that take a detector's place.
+    The groups come in order, and only a few are in memory at a time. `detect` tells whether any detector is to
+    run, and `drawn` has the user's areas that take a detector's place.
     """
-    detectors = Detectors(weights)
 
     def describe(group: FrameGroup) -> tuple[int, int, Array]:
-        detections = [(detectors.faces(image), detectors.people(image)) for image in group.for_detectors]
+        detections = [picture.faces_and_people() for picture in group.for_detectors] if detect else []
         boxes = None if scenes.boxes is None else scenes.boxes[scenes.of_frame[group.first]]
         maps = [drawn_maps(drawn, frame) for frame in range(group.first, group.stop)]
         return group.first, group.stop, group_features(group.frames, group.speeds, detections, boxes, maps)
@@ -135,11 +131,13 @@ def prepare_stimulus(
     work_dir: Path,
     workers: Workers,
     areas: Areas | None = None,
+    decoded: Iterable[Picture] | None = None,
 ) -> Stimulus:
     """Group the frames of the stimulus at `path` and compute their pixel features, unless `work_dir` has them.
 
     `motion_threshold` is in grid pixels, as in `frame_groups`. `weights` has the file of each detector to run.
     Any faces, eyes and people that the user drew among the `areas` take the place of the detectors' in the features.
+    `decoded` has the stimulus's pictures, with the same detectors, if they are being decoded anyway.
     """
     drawn = {}
     replaced = {}
@@ -147,7 +145,9 @@ def prepare_stimulus(
         drawn = {name: areas.outlines[name] for name in REPLACING_AREAS if name in areas.drawn}
         replaced = {name: areas.digest(name) for name in drawn}
         weights = {detector: file for detector, file in weights.items() if detector in detectors_needed(areas)}
-    key = fingerprint(code_digest(), timeline.digest, scenes, motion_threshold, sorted(weights), *replaced.items())
+    key = fingerprint(
+        logic_digest(__name__), timeline.digest, scenes, motion_threshold, sorted(weights), *replaced.items()
+    )
     stored = work_dir / "stimuli" / f"{key}.npz"
     maps_path = stored.with_suffix(".maps")
     background_path = stored.with_suffix(".background")
@@ -161,8 +161,10 @@ def prepare_stimulus(
         if not is_complete:
             if timeline.n_frames > 1:
                 log.info("Computing the pixel features of %s (%d frames)", name, timeline.n_frames)
-            groups = frame_groups(path, timeline, scenes, motion_threshold, detect=bool(weights))
-            spans = _store(compute_features(groups, scenes, weights, drawn, workers), maps_path, background_path)
+            decoded = decoded or pictures(path, timeline, weights, workers)
+            groups = frame_groups(decoded, timeline, scenes, motion_threshold, workers)
+            features = compute_features(groups, scenes, bool(weights), drawn, workers)
+            spans = _store(features, maps_path, background_path)
             cache.save(stored, spans)
     return Stimulus(name, timeline, scenes, spans, stored, replaced)
 

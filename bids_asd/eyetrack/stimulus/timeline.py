@@ -2,20 +2,21 @@
 
 import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from bids_asd.eyetrack.stimulus.video import frames, playback_of, shrink
+from bids_asd.eyetrack.stimulus.video import Frame, frames, playback_of, shrink
 from bids_asd.runtime.arrays import Array
 from bids_asd.runtime.errors import DataError
 from bids_asd.runtime.parallel import SERIAL, Workers
 from bids_asd.storage import cache
 from bids_asd.storage.files import lock_for
-from bids_asd.storage.fingerprints import code_digest, file_digest, fingerprint
+from bids_asd.storage.fingerprints import file_digest, fingerprint
+from bids_asd.storage.source_digests import logic_digest
 
 # The brightest that compression makes black, of 255, on average along a line.
 BLACK = 24
@@ -156,25 +157,25 @@ class _FrameSampler:
 def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> tuple[Timeline, list[Array]]:
     """Decode a stimulus once, for its timeline and the pictures of its sample frames, as the bytes of JPEG files."""
     playback = playback_of(path)
-    decoded = frames(path)
-    first_time, first_frame = next(decoded)
-    brightest = first_frame.copy()
+    decoded = frames(path, workers.n_cpus)
+    first = next(decoded)
+    first_pixels = first.pixels()
+    brightest = first_pixels.copy()
     lock = threading.Lock()
 
-    def look_at(timed: tuple[float, Array]) -> tuple[float, Array, Array]:
-        time, frame = timed
-        if frame.shape != brightest.shape:
-            raise DataError(f"{path} changes its size at {time:.1f} s. Convert it to one size.")
+    def look_at(frame: Frame) -> tuple[float, Array, Array]:
+        pixels = first_pixels if frame is first else frame.pixels()
+        if pixels.shape != brightest.shape:
+            raise DataError(f"{path} changes its size at {frame.time:.1f} s. Convert it to one size.")
         with lock:
-            cv2.max(brightest, frame, brightest)
-        return time, frame, shrink(frame, 60, 33)
+            cv2.max(brightest, pixels, brightest)
+        return frame.time, pixels, shrink(pixels, 60, 33)
 
     times = []
     changes = []
     sampler = _FrameSampler()
     is_blank = True
-    all_frames = chain([(first_time, first_frame)], decoded)
-    for index, (time, frame, thumbnail) in enumerate(workers.stream(look_at, all_frames)):
+    for index, (time, frame, thumbnail) in enumerate(workers.stream(look_at, chain([first], decoded))):
         if not index:
             previous_thumbnail = thumbnail
         times.append(time)
@@ -190,7 +191,7 @@ def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> tuple[Timel
         seconds=max(float(edges[-1]), playback.seconds),
         size=np.array(brightest.shape[1::-1]),
         pixel_aspect=playback.pixel_aspect,
-        picture=find_picture(brightest.max(axis=2)),
+        picture=find_picture(reduce(cv2.max, cv2.split(brightest))),
         is_blank=is_blank,
         cuts=find_cuts(np.array(changes)),
         sample_frames=sampler.choose(),
@@ -201,7 +202,7 @@ def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> tuple[Timel
 
 
 def _stored(digest: str, work_dir: Path) -> Path:
-    return work_dir / "stimuli" / f"{fingerprint(code_digest(), digest)}.timeline.npz"
+    return work_dir / "stimuli" / f"{fingerprint(logic_digest(__name__), digest)}.timeline.npz"
 
 
 def timeline_of(path: Path, work_dir: Path, workers: Workers = SERIAL) -> Timeline:

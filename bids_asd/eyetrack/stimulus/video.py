@@ -1,8 +1,10 @@
 """Decodes a stimulus one frame at a time, as a player shows it."""
 
 import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +33,8 @@ _CONTAINERS = {
 # FFmpeg's own decoders for these leave out a WebM file's transparency.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _MICROSECONDS = 1e6
+# FFmpeg advises against more.
+_MOST_THREADS = 16
 
 
 class Playback(NamedTuple):
@@ -38,6 +42,35 @@ class Playback(NamedTuple):
 
     pixel_aspect: float
     seconds: float
+
+
+class Frame(NamedTuple):
+    """One decoded frame. `time` is in seconds since the file began to play, and NaN if the frame has none.
+
+    Calling `pixels` gives its upright (height, width, 3) BGR pixels. That takes time, and any thread may do it.
+    """
+
+    time: float
+    pixels: Callable[[], Array]
+
+
+class _Converter(threading.local):
+    """Turns the frames of the video at `path` into pixels. Each thread gets its own."""
+
+    def __init__(self, path: Path) -> None:
+        from av.video.reformatter import VideoReformatter
+
+        self._path = path
+        self._reformatter = VideoReformatter()
+
+    def pixels(self, frame: Any) -> Array:
+        has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+        # Saved models know a video by its frame groups, so these pixels must not change.
+        layout = "bgra" if has_alpha else "bgr24"
+        with _as_our_errors(self._path):
+            pixels = self._reformatter.reformat(frame, format=layout, interpolation="BICUBIC", threads=1).to_ndarray()
+        pixels = over_backdrop(pixels) if has_alpha else pixels
+        return np.ascontiguousarray(np.rot90(pixels, _quarter_turns(frame)))
 
 
 def _is_still(path: Path) -> bool:
@@ -56,6 +89,16 @@ def _undecodable(path: Path) -> DataError:
 
 
 @contextmanager
+def _as_our_errors(path: Path) -> Iterator[None]:
+    import av
+
+    try:
+        yield
+    except av.FFmpegError:
+        raise _undecodable(path) from None
+
+
+@contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     """Open a video that is within the limits, for its container and picture stream. FFmpeg's errors become ours."""
     import av
@@ -63,16 +106,13 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     require_file(path)
     # PyAV 18, the last for Python 3.11, would stop at a title that is not UTF-8. Later ones have no such option.
     lenient: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-    try:
-        with av.open(str(path.absolute()), options=_CONTAINERS, **lenient) as container:
-            stream: Any = container.streams.best("video")
-            if stream is None or stream.codec_context is None:
-                raise _undecodable(path)
-            check_size(path, stream.codec_context.width, stream.codec_context.height)
-            _check_length(path, _declared_seconds(container, stream))
-            yield container, stream
-    except av.FFmpegError:
-        raise _undecodable(path) from None
+    with _as_our_errors(path), av.open(str(path.absolute()), options=_CONTAINERS, **lenient) as container:
+        stream: Any = container.streams.best("video")
+        if stream is None or stream.codec_context is None:
+            raise _undecodable(path)
+        check_size(path, stream.codec_context.width, stream.codec_context.height)
+        _check_length(path, _declared_seconds(container, stream))
+        yield container, stream
 
 
 def _declared_seconds(container: Any, stream: Any) -> float:
@@ -93,14 +133,15 @@ def _quarter_turns(frame: Any) -> int:
     return round(frame.rotation / 90)
 
 
-def _decode(path: Path, container: Any, stream: Any) -> Iterator[Any]:
+def _decode(path: Path, container: Any, stream: Any, n_threads: int = 1) -> Iterator[Any]:
     """PyAV's frames, in the order of showing."""
     import av
 
     decoder = stream.codec_context
     if decoder.name in _ALPHA_DECODERS and "alpha_mode" in map(str.casefold, stream.metadata):
         decoder = av.CodecContext.create(_ALPHA_DECODERS[decoder.name], "r")
-    decoder.thread_count = 1
+    decoder.thread_count = min(n_threads, _MOST_THREADS)
+    decoder.thread_type = "AUTO"
     n_frames = 0
     for packet in container.demux(stream):
         if packet.is_corrupt and n_frames:
@@ -118,33 +159,23 @@ def _decode(path: Path, container: Any, stream: Any) -> Iterator[Any]:
         raise _undecodable(path)
 
 
-def frames(path: Path) -> Iterator[tuple[float, Array]]:
-    """Decode a video or a still image, and yield each frame's time and its upright (height, width, 3) BGR pixels.
-
-    The time is in seconds since the file began to play, and NaN if the frame has none.
-    """
+def frames(path: Path, n_threads: int = 1) -> Iterator[Frame]:
+    """Decode a video or a still image, and yield each frame in the order of showing."""
     if _is_still(path):
         require_file(path)
-        yield 0.0, read_still(path)
+        yield Frame(0.0, partial(read_still, path))
         return
-    from av.video.reformatter import VideoReformatter
-
-    converter = VideoReformatter()
+    converter = _Converter(path)
     with _opened(path) as (container, stream):
         first_pts = stream.start_time or 0
         delay = float(first_pts * stream.time_base) - _start_seconds(container)
-        for index, frame in enumerate(_decode(path, container, stream)):
+        for index, frame in enumerate(_decode(path, container, stream, n_threads)):
             # The last bit decides which frames the detectors see, so saved models need it rounded through milliseconds.
             milliseconds = math.nan if frame.pts is None else (frame.pts - first_pts) * float(stream.time_base) * 1000
             time = milliseconds / 1000 + delay
             check_size(path, frame.width, frame.height)
             _check_length(path, time, index + 1)
-            has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-            # Saved models know a video by its frame groups, so these pixels must not change.
-            layout = "bgra" if has_alpha else "bgr24"
-            pixels = converter.reformat(frame, format=layout, interpolation="BICUBIC", threads=1).to_ndarray()
-            pixels = over_backdrop(pixels) if has_alpha else pixels
-            yield time, np.ascontiguousarray(np.rot90(pixels, _quarter_turns(frame)))
+            yield Frame(time, partial(converter.pixels, frame))
 
 
 def _end_of(packet: Any) -> float:

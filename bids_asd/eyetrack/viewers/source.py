@@ -134,8 +134,8 @@ class GazeData:
 class GazeSource:
     """Reads people's gaze from a dataset.
 
-    Making one finds the weights of these `detectors`. `reference` is a saved model's, if any. `labels` are the
-    dataset's participants.
+    Making one finds the weights of these `detectors`. `reference` is a saved model's, if any. `motion_threshold`
+    is that of any pixel features that will be needed. `labels` are the dataset's participants.
     """
 
     def __init__(
@@ -145,18 +145,22 @@ class GazeSource:
         detectors: Sequence[str],
         reference: Reference | None,
         workers: Workers,
+        motion_threshold: float | None = None,
     ) -> None:
         self._settings = settings
         self._dataset = dataset
         self._reference = reference
         self._workers = workers
+        self._motion_threshold = motion_threshold
         self._detector_weights = weights.locate(detectors, settings.detector_dir)
         self.labels = dataset.subjects
 
     def read(self, wanted: Mapping[str, str]) -> Reading[GazeData]:
         """Measure and check the gaze of the people whose labels `wanted` maps to their participant_ids."""
         labels = [label for label in self.labels if label in wanted]
-        measured = measure_people(self._dataset, self._settings, labels, self._detector_weights, self._workers)
+        measured = measure_people(
+            self._dataset, self._settings, labels, self._detector_weights, self._workers, self._motion_threshold
+        )
         if not measured.runs and not measured.failures:
             raise nothing_found(self._settings, "anybody")
         # A failure leaves one person out, unless a flag would settle it or nobody is left.

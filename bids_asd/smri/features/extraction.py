@@ -20,8 +20,9 @@ from bids_asd.smri.freesurfer.sources import Sources, find_sources
 from bids_asd.smri.freesurfer.statistics import describe, description_files, read_regional_statistics
 from bids_asd.storage.analysis import Outputs
 from bids_asd.storage.derivatives import unescaped
-from bids_asd.storage.fingerprints import code_digest, file_stamp, fingerprint
+from bids_asd.storage.fingerprints import file_stamp, fingerprint
 from bids_asd.storage.measurements import Measurements, stored_sidecar
+from bids_asd.storage.source_digests import code_digest
 
 _COLUMNS = {
     "hemisphere": "lh or rh",

@@ -1,6 +1,8 @@
 """The areas that the detectors find, and how drawn areas take their place."""
 
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bids_asd.eyetrack.settings import PIXEL_FEATURES
-from bids_asd.eyetrack.stimulus import detected, prepared
+from bids_asd.eyetrack.stimulus import pictures, prepared
 from bids_asd.eyetrack.stimulus.areas import Areas, detectors_needed, with_detected
 from bids_asd.eyetrack.stimulus.detected import Detections, detection_frames, face_outlines
 from bids_asd.eyetrack.stimulus.detectors import MASK_SIDE
@@ -55,8 +57,7 @@ class RedDetectors:
 @pytest.fixture
 def calls(monkeypatch):
     made = []
-    for module in (detected, prepared):
-        monkeypatch.setattr(module, "Detectors", lambda weights: RedDetectors(weights, made))
+    monkeypatch.setattr(pictures, "Detectors", lambda weights: RedDetectors(weights, made))
     return made
 
 
@@ -149,6 +150,23 @@ def features_of(film, areas):
     scenes = read_scenes(path, timeline)
     stimulus = prepared.prepare_stimulus("film", path, timeline, scenes, 2.0, WEIGHTS, path.parent, Workers(), areas)
     return stimulus, dict(zip(PIXEL_FEATURES, stimulus.whole(0).T.reshape(-1, *GRID) / 255, strict=True))
+
+
+@pytest.mark.parametrize("n_cpus", [1, 3])
+def test_areas_and_features_from_one_decoding_are_those_from_two(film, calls, tmp_path, monkeypatch, n_cpus):
+    path, timeline = film
+    apart, (stimulus, _) = areas_of(film), features_of(film, None)
+    decodings = mock.Mock(wraps=pictures.frames)
+    monkeypatch.setattr(pictures, "frames", decodings)
+    work, workers, drawn = tmp_path / "together", Workers(n_cpus), Areas(timeline.n_frames)
+    prepare = partial(
+        prepared.prepare_stimulus, "film", path, timeline, stimulus.scenes, 2.0, WEIGHTS, work, workers, drawn
+    )
+    together = with_detected(drawn, path, timeline, WEIGHTS, work, workers, prepare)
+    assert prepare().stored.with_suffix(".maps").read_bytes() == stimulus.stored.with_suffix(".maps").read_bytes()
+    assert together.masks["people"].path.read_bytes() == apart.masks["people"].path.read_bytes()
+    assert fingerprint(together.outlines) == fingerprint(apart.outlines)
+    assert decodings.call_count == 1
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def seconds_by_frame(root, *options):
 
 def test_frames_that_an_edit_list_hides_were_not_seen(tmp_path):
     path = write_video(tmp_path / "cut.mp4", 80, first=-30)
-    assert [number_of(frame) for _, frame in frames(path)] == pytest.approx(range(30, 80), abs=1)
+    assert [number_of(frame.pixels()) for frame in frames(path)] == pytest.approx(range(30, 80), abs=1)
     assert scan(path)[0].edges[[0, -1]] == pytest.approx([0, 2])
 
 
@@ -101,7 +101,7 @@ def test_wide_pixels_are_shown_wide(tmp_path):
 
 def test_a_video_from_a_turned_camera_is_upright(tmp_path):
     path = write_video(tmp_path / "film.mp4", 5, prepare=lambda stream: stream.set_display_rotation(90))
-    frame = next(frames(path))[1]
+    frame = next(frames(path)).pixels()
     # A quarter turn anticlockwise brings the top left corner to the bottom left.
     assert frame.shape == (140, 80, 3) and frame[-5, 5].min() > 240 and frame[5, 5].max() < 70
 
@@ -118,7 +118,7 @@ def test_interlaced_video_is_not_black(tmp_path, name, settings):
     path = write_video(tmp_path / name, 10, **settings)
     with av.open(path) as container:
         assert next(container.decode(video=0)).interlaced_frame
-    assert [number_of(frame) for _, frame in frames(path)] == pytest.approx(range(10), abs=1)
+    assert [number_of(frame.pixels()) for frame in frames(path)] == pytest.approx(range(10), abs=1)
 
 
 def test_a_title_in_an_old_encoding_does_no_harm(tmp_path):
@@ -136,7 +136,7 @@ def line_art(shade):
 @pytest.mark.parametrize("shade", [0, 128, 255])
 def test_a_drawing_on_a_transparent_ground_stays_visible(tmp_path, shade):
     Image.fromarray(line_art(shade)).save(tmp_path / "art.png")
-    ((_, frame),) = frames(tmp_path / "art.png")
+    (frame,) = (one.pixels() for one in frames(tmp_path / "art.png"))
     assert frame[200, 320, 0] == shade and abs(int(frame[200, 20, 0]) - shade) > 100
 
 
@@ -149,7 +149,7 @@ def test_a_video_with_a_transparent_ground_stays_visible(tmp_path, name, codec, 
         for _ in range(2):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(line_art(0), "rgba")))
         container.mux(stream.encode())
-    frame = next(frames(tmp_path / name))[1]
+    frame = next(frames(tmp_path / name)).pixels()
     assert frame[200, [20, 320], 0] == pytest.approx([128, 0], abs=4)
 
 

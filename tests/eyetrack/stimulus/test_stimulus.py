@@ -12,6 +12,7 @@ from bids_asd.eyetrack.measures.fixation_maps import FixationMap
 from bids_asd.eyetrack.model.grid_points import thin
 from bids_asd.eyetrack.settings import PIXEL_FEATURES
 from bids_asd.eyetrack.stimulus.frame_groups import frame_groups
+from bids_asd.eyetrack.stimulus.pictures import pictures
 from bids_asd.eyetrack.stimulus.pixel_features import group_features, positions
 from bids_asd.eyetrack.stimulus.prepared import prepare_stimulus
 from bids_asd.eyetrack.stimulus.pyramid import steerable_pyramid
@@ -112,6 +113,10 @@ def write_moving(path, rate, pixels_per_second, seconds=2, part=np.s_[:, :]):
     return path, timeline, read_scenes(path, timeline)
 
 
+def groups_of(path, timeline, scenes, threshold):
+    return list(frame_groups(pictures(path, timeline, {}, Workers()), timeline, scenes, threshold, Workers()))
+
+
 def test_motion_responds_where_the_picture_moves(tmp_path):
     source = write_moving(tmp_path / "moving.avi", 25, 50, part=np.s_[:, :175])
     motion = (
@@ -126,7 +131,7 @@ def test_motion_responds_where_the_picture_moves(tmp_path):
 @pytest.mark.parametrize("rate", [20, 60])
 @pytest.mark.parametrize(("speed", "seconds"), [(0, 0.5), (22, 0.2)], ids=["still", "moving"])
 def test_frame_groups_last_as_long_at_any_frame_rate(tmp_path, rate, speed, seconds):
-    groups = list(frame_groups(*write_moving(tmp_path / "film.avi", rate, speed), 4.0, detect=False))
+    groups = groups_of(*write_moving(tmp_path / "film.avi", rate, speed), 4.0)
     assert np.median([len(group.frames) for group in groups]) / rate == pytest.approx(seconds, abs=0.04)
     assert sum(len(group.frames) for group in groups) == 2 * rate
 
@@ -141,7 +146,7 @@ def test_border_cuts_and_transitions_are_found_without_a_scene_file(tmp_path):
     assert timeline.cuts.tolist() == [45, 90] and detected.boxes is None
     np.testing.assert_array_equal(detected.of_frame, np.repeat([0, -1, 1, -1, 2], [35, 20, 25, 20, 35]))
     np.testing.assert_array_equal(listed.of_frame, detected.of_frame)
-    for group in frame_groups(tmp_path / "film.mp4", timeline, detected, 1000, detect=False):
+    for group in groups_of(tmp_path / "film.mp4", timeline, detected, 1000):
         assert set(detected.of_frame[group.first : group.first + len(group.frames)]) in ({0}, {1}, {2})
 
 
