@@ -13,6 +13,6 @@ print(setup["options"]["install_requires"], *(setup["options.extras_require"][ex
 ' "$@"; }
 
 needs test dev | pin - > "$scratch/ci.txt"
-needs dask | grep -Ev 'tensorflow|opencv|pooch|eyelinkio|^av' | pin - --constraint "$scratch/ci.txt" > containers/requirements-smri.txt
+needs dask | grep -Ev 'tensorflow|opencv|pooch|eyelinkio|orjson|^av' | pin - --constraint "$scratch/ci.txt" > containers/requirements-smri.txt
 needs dask | grep -Ev 'nipype|nibabel|xgboost' | pin - --constraint "$scratch/ci.txt" > containers/requirements-eyetrack.txt
 cp "$scratch/ci.txt" containers/requirements-ci.txt

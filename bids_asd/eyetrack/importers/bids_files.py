@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from bids_asd.eyetrack.gaze.events import PLACEMENT_COLUMNS
 from bids_asd.eyetrack.gaze.recording import FIXATIONS_ONLY
@@ -21,6 +22,8 @@ from bids_asd.storage.files import plain
 # A clock that is past this many milliseconds, about three years, counts from 1970 and so tells the date.
 _LATEST_UPTIME = 1e11
 _ROWS_AT_ONCE = 100_000
+# The decimals that are kept: of milliseconds, of pixels, and of a pupil's size in any unit.
+_TIME_DECIMALS, _GAZE_DECIMALS, _PUPIL_DECIMALS = 3, 4, 8
 # For each --gaze-origin: where (0, 0) lies, as fractions of the screen from its top left, and which way y grows.
 _ORIGINS = {
     "top-left": ((0, 0), "down"),
@@ -62,8 +65,10 @@ def bids_files(recording: Exported, stem: str, task: str, files: Mapping[str, St
     }
     for number, eye in enumerate(recording.eyes, 1):
         own = f"{stem}_recording-eye{number}"
-        columns = [(recording.time - clock_zero).round(3), *_in_pixels(eye, recording, files)]
-        contents[f"{own}_physio.tsv.gz"] = _samples(columns if eye.pupil is None else [*columns, eye.pupil])
+        time = (recording.time - clock_zero).round(_TIME_DECIMALS)
+        x, y = _in_pixels(eye, recording, files).round(_GAZE_DECIMALS)
+        pupil = [] if eye.pupil is None else [eye.pupil.round(_PUPIL_DECIMALS)]
+        contents[f"{own}_physio.tsv.gz"] = _samples([time, x, y, *pupil])
         contents[f"{own}_physio.json"] = _sidecar(eye, recording, task)
         if eye.movements or recording.messages:
             contents[f"{own}_physioevents.tsv.gz"] = _tracker_events(eye, recording, clock_zero)
@@ -96,13 +101,18 @@ def _converted(position: Array, setup: Setup, size: Pair) -> Array:
 
 def _samples(columns: Sequence[Array]) -> bytes:
     table = np.column_stack(columns)
-    row = "\t".join(["%.13g", *["%.7g"] * (len(columns) - 1)]) + "\n"
-    pieces = (table[start : start + _ROWS_AT_ONCE] for start in range(0, len(table), _ROWS_AT_ONCE))
-    return _packed((row * len(piece) % tuple(piece.ravel().tolist())).replace("nan", "n/a") for piece in pieces)
+    return _packed(_as_rows(table[start : start + _ROWS_AT_ONCE]) for start in range(0, len(table), _ROWS_AT_ONCE))
 
 
-def _packed(texts: Iterable[str]) -> bytes:
-    return gzip.compress(b"".join(text.encode(errors="replace") for text in texts), compresslevel=3, mtime=0)
+def _as_rows(table: Array) -> bytes:
+    """A table of numbers as tab-separated lines. orjson spells numbers several times faster than Python or pandas."""
+    nested = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)
+    lines = nested[1:-1].translate(bytes.maketrans(b",]", b"\t\n"), b"[")
+    return lines.replace(b"\n\t", b"\n").replace(b"null", b"n/a")
+
+
+def _packed(pieces: Iterable[bytes]) -> bytes:
+    return gzip.compress(b"".join(pieces), compresslevel=3, mtime=0)
 
 
 def _tracker_events(eye: Eye, recording: Exported, clock_zero: float) -> bytes:
@@ -112,7 +122,10 @@ def _tracker_events(eye: Eye, recording: Exported, clock_zero: float) -> bytes:
     # A quotation mark would make a reader take the rest of the file for one cell.
     columns = {"duration": durations, "kind": kinds, "text": [text.replace('"', "'") for text in texts]}
     lines = table_text(columns, dict.fromkeys(columns, "")).split("\n")[1:-1]
-    return _packed(f"{round(onset - clock_zero, 3):.13g}\t{line}\n" for onset, line in zip(onsets, lines, strict=True))
+    timed = zip(onsets, lines, strict=True)
+    return _packed(
+        f"{round(onset - clock_zero, _TIME_DECIMALS):.13g}\t{line}\n".encode(errors="replace") for onset, line in timed
+    )
 
 
 def _sidecar(eye: Eye, recording: Exported, task: str) -> bytes:

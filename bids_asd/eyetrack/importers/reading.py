@@ -123,7 +123,8 @@ def _as_text(path: Path, copy: Path) -> Path:
 
 
 def _spooled(recording: Exported, source: Path, spool: Path) -> Found:
-    spool.write_bytes(pickle.dumps(recording))
+    with spool.open("wb") as stream:
+        pickle.dump(recording, stream, pickle.HIGHEST_PROTOCOL)
     x, y = np.hstack([eye.position for eye in recording.eyes])
     # A pair of equal numbers may be a code for lost.
     x = x[~np.isnan(x + y) & (x != y)]
