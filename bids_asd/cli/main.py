@@ -31,7 +31,7 @@ ENVIRONMENT = {
     "OPENCV_FOR_THREADS_NUM": "1",
     # glibc would hand each large array's memory back, and a tenth of a worker's time would go in getting it again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
     "NIPYPE_NO_ET": "1",
     "NO_ET": "1",
     "OPENCV_LOG_LEVEL": "SILENT",

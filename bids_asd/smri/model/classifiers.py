@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bids_asd.learning.linear import batches, fit_linear, fit_linear_grids
+from bids_asd.learning.linear import fit_linear, fit_linear_grids
 from bids_asd.learning.predictors import Kernel, Linear, NaiveBayes, Network, Predictor, RandomFeatures
 from bids_asd.learning.trees import fit_forest, join_trees
 from bids_asd.runtime.arrays import Array
@@ -140,11 +140,10 @@ def fit_classifiers(
             training = tables[index][counted], truth[counted], weights[index][counted]
             fitted[index] = _OTHER_FITTERS[name](*training, points, seed % 2**31)
         return fitted
-    costs = np.array([[point["C"]] for point in points])
-    for batch in batches(len(with_features), max(table.size for table in tables) * len(points)):
-        indices = with_features[batch]
-        own_tables = [tables[index] for index in indices]
-        grids = fit_linear_grids(own_tables, truth, weights[indices, None] * costs, _LINEAR_LOSSES[name], _TOLERANCE)
-        for index, grid in zip(indices, grids, strict=True):
+    if with_features:
+        costs = weights[with_features, None] * np.array([[point["C"]] for point in points])
+        own_tables = [tables[index] for index in with_features]
+        grids = fit_linear_grids(own_tables, truth, costs, _LINEAR_LOSSES[name], _TOLERANCE)
+        for index, grid in zip(with_features, grids, strict=True):
             fitted[index] = grid
     return fitted

@@ -9,6 +9,7 @@ from scipy.special import expit
 from bids_asd.evaluation.cohort import Cohort
 from bids_asd.evaluation.folds import MIN_FAMILIES_PER_STRATUM, assign_folds, splits, training_weights
 from bids_asd.learning.calibration import Calibration, Rescaling
+from bids_asd.learning.linear import batches
 from bids_asd.learning.predictors import Predictor
 from bids_asd.runtime.arrays import Array
 from bids_asd.smri.model.adjustment import Adjustment, Observations
@@ -211,17 +212,19 @@ def _inner_scores(
     folds: Sequence[Problem], subsets: Mapping[str, _Subset], truth: Array, search: Search
 ) -> dict[Pairing, Array]:
     """For each pairing, (grid points, people): everybody's score from the inner fold that held them out."""
-    standards = [Standardiser.of(np.delete(fold.features, fold.held_out, axis=0))(fold.features) for fold in folds]
-    weights = np.stack([fold.weights for fold in folds])
-    scores = {}
-    for selector, subset in subsets.items():
-        tables = [standard.take(columns, axis=1) for standard, columns in zip(standards, subset.in_folds, strict=True)]
-        for name in search.classifiers:
-            own = scores[selector, name] = np.empty((len(GRIDS[name]), len(truth)))
-            grids = fit_classifiers(name, tables, truth, weights, search.seed)
-            for fold, table, grid in zip(folds, tables, grids, strict=True):
-                held_out = table[fold.held_out]
-                own[:, fold.held_out] = [predictor(held_out) for predictor in grid]
+    pairings = [(selector, name) for selector in subsets for name in search.classifiers]
+    scores = {(selector, name): np.empty((len(GRIDS[name]), len(truth))) for selector, name in pairings}
+    for batch in batches(len(folds), folds[0].features.size):
+        own_folds = folds[batch]
+        standards = [Standardiser.of(np.delete(one.features, one.held_out, axis=0))(one.features) for one in own_folds]
+        weights = np.stack([fold.weights for fold in own_folds])
+        for selector, subset in subsets.items():
+            tables = [own.take(columns, axis=1) for own, columns in zip(standards, subset.in_folds[batch], strict=True)]
+            for name in search.classifiers:
+                grids = fit_classifiers(name, tables, truth, weights, search.seed)
+                for fold, table, grid in zip(own_folds, tables, grids, strict=True):
+                    held_out = table[fold.held_out]
+                    scores[selector, name][:, fold.held_out] = [predictor(held_out) for predictor in grid]
     return scores
 
 
