@@ -6,16 +6,24 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, commands, importing, reviewing, side_by_side
+from benchmarks import accuracy, brains, commands, gaze, growth, importing, reviewing, selection, video
 from benchmarks.harness import Bench
 
-PARTS = side_by_side.PARTS | commands.PARTS | accuracy.PARTS | importing.PARTS | reviewing.PARTS
-GROUPS = {"speed": side_by_side.PARTS, "commands": commands.PARTS, "accuracy": accuracy.PARTS}
+MODULES = selection, brains, gaze, video, importing, commands, growth, accuracy, reviewing
+PARTS = {name: part for module in MODULES for name, part in module.PARTS.items()}
+SIDE_BY_SIDE = [*selection.PARTS, *brains.PARTS, *gaze.PARTS, "large_exports", *video.PARTS]
+GROUPS = {
+    "quick": [*SIDE_BY_SIDE, "tiny"],
+    "speed": SIDE_BY_SIDE,
+    "commands": commands.PARTS,
+    "growth": growth.PARTS,
+    "accuracy": accuracy.PARTS,
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Parts: {' '.join([*GROUPS, *PARTS])}")
-    parser.add_argument("parts", nargs="*", default=["speed"], metavar="PART")
+    parser.add_argument("parts", nargs="*", default=["quick"], metavar="PART")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep synthetic studies and outputs")
     given = parser.parse_args()
     names = [name for part in given.parts for name in GROUPS.get(part, [part])]
@@ -23,14 +31,16 @@ def main():
         parser.error(f"no such part: {' '.join(unknown)}")
     data = os.environ.get("BIDS_ASD_TEST_DATA")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench((given.keep or Path(scratch)).resolve(), Path(data).resolve() if data else None)
+        bench = Bench(
+            (given.keep or Path(scratch)).resolve(), Path(data).resolve() if data else None, "quick" in given.parts
+        )
         print(f"{platform.machine()}, {bench.n_cpus} processors, Python {platform.python_version()}")
         for name in names:
             try:
                 for row in PARTS[name](bench):
                     print("| " + " | ".join(map(str, row)) + " |", flush=True)
-            except bench.NoRealDataError:
-                print(f"{name} needs BIDS_ASD_TEST_DATA")
+            except bench.LackError as error:
+                print(f"{name} needs {error}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ FAULTS = {
 }
 
 
-def _read(bench, root):
+def read_cohort(bench, root):
     settings = EyetrackSettings(root, bench.fresh("alignment"), "group", no_stimuli=True, skip_alignment_check=True)
     dataset = Dataset(settings)
     source = GazeSource(settings, dataset, [], None, Workers(bench.n_cpus))
@@ -30,7 +30,7 @@ def alignment(bench):
     yield "Cohort", "Recordings", "Flagged as they are", *FAULTS
     cohorts = {"office": bench.data / "office", "preschool": bench.data / "preschool", "synthetic": bench.viewers()}
     for name, root in cohorts.items():
-        traces, shown = _read(bench, root)
+        traces, shown = read_cohort(bench, root)
         found = dict.fromkeys(FAULTS, 0)
         for fault, spoil in FAULTS.items():
             for first in range(ONE_IN):

@@ -1,124 +1,128 @@
-"""Whole commands: time, peak memory, and the processors kept busy on average."""
+"""Whole commands on a tiny study and on the real cohorts: time, peak memory, and the processors kept busy."""
 
-from dataclasses import replace
-from functools import partial
+from collections import defaultdict
 
-from benchmarks.harness import ONCE, PAPER_FILM
+from benchmarks.harness import ONCE, row
+from benchmarks.reviewing import traits_import
 from bids_asd.demo.gaze import Viewers
 from bids_asd.demo.study import add_brains, add_gaze, write_study
 from bids_asd.demo.video import Film
 
+ONE_PERSON = "--participant-label", "001"
+FROM_PYTHON = """
+import sys, bids_asd
+app, root, output = sys.argv[1:]
+options = {"skip_features": ["face", "people"]} if app == "eyetrack" else {}
+result = bids_asd.run(app, root, output, "group", **options)
+print(result.summary.auc, len(result.predictions))
+"""
+OPENING = """
+import sys, bids_asd
+results = bids_asd.load_results(sys.argv[1])
+model = bids_asd.load_model(sys.argv[1] + "/group/model")
+print(len(results.measures), len(results.effects), model.card)
+"""
 
-def _steps(bench, app, root, label, options, steps):
-    """Each step is a name, the output folder (emptied unless it was the last step's), and more arguments."""
+
+def steps(bench, app, root, label, options, *named):
+    """Each step is a name, the output folder (emptied unless it was the last step's), the level, and more arguments."""
     last = None
-    for name, folder, level, *more in steps:
+    for name, folder, level, *more in named:
         output = bench.folder / f"timed-{folder}" if folder == last else bench.fresh(f"timed-{folder}")
-        yield bench.command(f"bids-asd-{app}", root, output, level, *ONCE, *options, *more).row(
-            f"{app}, {label}: {name}"
-        )
+        yield bench.command(f"bids-asd-{app}", root, output, level, *options, *more).row(f"{app}, {label}: {name}")
         last = folder
+
+
+def opening(bench, label, folder):
+    usage = bench.command("python", "-c", OPENING, bench.folder / f"timed-{folder}")
+    return usage.row(f"{label}: load_results and load_model")
 
 
 def tiny(bench):
     yield bench.command("bids-asd-smri", "--help").row("--help")
-    yield bench.command("bids-asd", "demo", bench.fresh("demo")).row("demo")
     root = bench.fresh("tiny")
     people = write_study(root, 10, 10, n_sites=1)
     add_brains(root, people, vertices_per_region=3900)
     add_gaze(root, people, Film(n_clips=3), Viewers())
-    common = [
-        ("participant, one person", "one", "participant", "--participant-label", "001"),
-        ("group", "tiny", "group"),
-    ]
-    yield from _steps(bench, "smri", root, "20 people", (), common)
-    yield from _steps(bench, "eyetrack", root, "20 people, 12 s", ("--skip-features", "face", "people"), common)
+    for app, options in (("smri", ()), ("eyetrack", ("--skip-features", "face", "people"))):
+        named = ("participant, one person", "one", "participant", *ONE_PERSON), ("group", app, "group")
+        yield from steps(bench, app, root, "20 people", options, *named)
+        usage = bench.command("python", "-c", FROM_PYTHON, app, root, bench.fresh("from-python"))
+        yield usage.row(f"{app}, 20 people: bids_asd.run")
+    outputs = bench.folder / "timed-smri", bench.folder / "timed-eyetrack"
+    yield bench.command("bids-asd", "compare", *outputs, "--output-dir", bench.fresh("compared")).row("compare")
+
+
+def demo(bench):
+    yield bench.command("bids-asd", "demo", bench.fresh("demo")).row("demo")
 
 
 def real_smri(bench):
-    steps = [
-        ("group", "abide", "group"),
-        ("rerun", "abide", "group"),
-        ("adding --permutations 10", "abide", "group", "--permutations", 10),
-    ]
-    yield from _steps(bench, "smri", bench.data / "abide1", "ABIDE I", bench.abide, steps)
+    abide = bench.data / "abide1", "ABIDE I", bench.abide_with_aseg
+    yield from steps(bench, "smri", *abide, ("group", "abide", "group"), ("rerun", "abide", "group"))
+    yield opening(bench, "smri, ABIDE I", "abide")
+    yield from steps(bench, "smri", *abide, ("--target", "age", "group", "--target", "AGE_AT_SCAN"))
+    yield from steps(
+        bench, "smri", bench.data / "abide-stats", "500 people's statistics", (), ("group", "one", "group")
+    )
 
 
 def real_eyetrack(bench):
-    steps = [
+    named = [
         ("participant, everybody", "one", "participant"),
         ("group", "office", "group"),
         ("rerun", "office", "group"),
-        ("adding --permutations 4", "office", "group", "--permutations", 4),
-        ("then --feature-selection genetic", "office", "group", "--feature-selection", "genetic"),
+        ("adding --permutations 2", "office", "group", "--permutations", 2),
     ]
-    yield from _steps(bench, "eyetrack", bench.data / "office", "office", bench.detectors, steps)
-
-
-def _train_and_apply(bench, app, label, study, new_study):
-    yield from _steps(bench, app, study[0], label, study[1], [("group", "usual", "group")])
-    model = ("--model", bench.folder / "timed-usual/group/model")
-    steps = [
-        ("--model, as many new people", "new", "group"),
-        ("--model, one person", "new", "participant", "--participant-label", "001"),
-    ]
-    yield from _steps(bench, app, new_study[0], label, (*new_study[1], *model), steps)
-
-
-def usual_smri(bench):
-    yield from _train_and_apply(
-        bench, "smri", "664 x 544, 12 sites", bench.brain_table(664), bench.brain_table(664, seed=1)
+    yield from steps(bench, "eyetrack", bench.data / "office", "sitcom", bench.detectors, *named)
+    yield from steps(
+        bench, "eyetrack", bench.data / "preschool", "cartoon", ["--no-stimuli"], ("group", "one", "group")
     )
-
-
-def usual_eyetrack(bench):
-    studies = [(bench.viewers(seed=seed), bench.detectors) for seed in (0, 1)]
-    yield from _train_and_apply(bench, "eyetrack", "106 people, 54 s at 1080p", *studies)
-
-
-def all_selectors(bench):
-    root, table = bench.brain_table(50, n_sites=1)
-    yield from _steps(
-        bench, "smri", root, "50 x 544", table, [("--selectors all", "all", "group", "--selectors", "all")]
+    root, usage = traits_import(bench)
+    yield usage.row("import-gaze, 127 people's fixations on 100 photographs")
+    yield from steps(
+        bench, "eyetrack", root, "photographs", bench.detectors, ("--target", "aq", "group", "--target", "aq")
     )
-
-
-def many_brains(bench):
-    root, table = bench.brain_table(6640)
-    yield from _steps(bench, "smri", root, "6,640 x 544, 12 sites", table, [("group", "large", "group")])
 
 
 def two_cores(bench):
-    """The best of two runs on each number of processors, taken in turn."""
+    """One repetition on each number of processors."""
     runs = [
-        ("smri", "ABIDE I", bench.data / "abide1", bench.abide),
-        ("smri", "664 x 544, 12 sites", *bench.brain_table(664)),
-        ("eyetrack", "office", bench.data / "office", bench.detectors),
+        ("smri", "ABIDE I", bench.data / "abide1", bench.abide_with_aseg),
         ("eyetrack", "106 people, 54 s at 1080p", bench.viewers(), bench.detectors),
     ]
     for app, label, root, options in runs:
-        times, predictions = {1: [], 2: []}, set()
-        for n_cpus in (1, 2, 1, 2):
+        times, predictions = [], set()
+        for n_cpus in (1, 2):
             output = bench.fresh("timed-one")
-            times[n_cpus].append(
-                bench.seconds(f"bids-asd-{app}", root, output, "group", *ONCE, *options, "--n-cpus", n_cpus)
-            )
+            times.append(bench.seconds(f"bids-asd-{app}", root, output, "group", *ONCE, *options, "--n-cpus", n_cpus))
             predictions.add((output / "group/predictions.tsv").read_bytes())
-        one, two = min(times[1]), min(times[2])
-        agreement = "same predictions" if len(predictions) == 1 else "**the predictions differ**"
-        yield f"{app}, {label}", f"{one:.3g} s", f"{two:.3g} s", f"{one / two:.2g}x", agreement
+        yield row(f"{app}, {label}: one processor and two", *times, None, "same predictions", len(predictions) == 1)
 
 
-def _viewing(label, bench, **study):
-    yield from _steps(bench, "eyetrack", bench.viewers(**study), label, bench.detectors, [("group", "large", "group")])
+def one_participant(bench):
+    roots = {n: bench.folder / f"dataset-{n}" for n in (10, 1100)}
+    for n, root in roots.items():
+        if not root.exists():
+            people = write_study(root, n // 2, n // 2)
+            add_brains(root, people, vertices_per_region=5)
+            add_gaze(root, people, Film((128, 72), 1, 2), Viewers(frequency=60))
+    times, tables = defaultdict(list), {}
+    for app in ("smri", "eyetrack"):
+        # In turn, so that a drift in the machine's speed falls on both.
+        for n in 5 * list(roots):
+            arguments = roots[n], bench.fresh("one"), "participant", "--participant-label", "005"
+            times[app, n].append(bench.seconds(f"bids-asd-{app}", *arguments))
+            tables[app, n] = [path.name for path in bench.folder.glob("one/sub-*/*/*.tsv")]
+        agrees = len(tables[app, 10]) == 1 and tables[app, 10] == tables[app, 1100]
+        yield row(
+            f"One {app} participant of 1,100, against one of 10",
+            min(times[app, 10]),
+            min(times[app, 1100]),
+            1 / 1.2,
+            "same files",
+            agrees,
+        )
 
 
-SMALLER = replace(PAPER_FILM, size=(640, 360))
-PARTS = {
-    part.__name__: part
-    for part in (tiny, real_smri, real_eyetrack, usual_smri, usual_eyetrack, all_selectors, many_brains, two_cores)
-} | {
-    "short_video": partial(_viewing, "106 people, 54 s at 360p", film=SMALLER),
-    "long_video": partial(_viewing, "106 people, 9 min at 360p", film=replace(SMALLER, n_clips=90)),
-    "many_viewers": partial(_viewing, "1,060 people, 54 s at 360p", film=SMALLER, scale=10),
-}
+PARTS = {part.__name__: part for part in (tiny, demo, real_smri, real_eyetrack, two_cores, one_participant)}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import venv
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,8 +22,10 @@ from bids_asd.demo.video import Film
 from bids_asd.evaluation.diagnosis import Diagnosis
 
 DIAGNOSIS = Diagnosis({"case": "ASD", "control": "TD"})
-# For the timings, and the parts that would otherwise take hours.
+# For the parts that would otherwise take hours.
 ONCE = ("--repeats", 1)
+# Each peer's requirement. They get environments of their own, since julearn needs an older scikit-learn than ours.
+PEERS = {"julearn": "julearn==0.3.4", "pymovements": "pymovements==0.28.0", "polars": "polars==2.2.0"}
 PAPER_FILM = Film((1920, 1080), n_clips=9, clip_seconds=6, frame_rate=30)
 
 
@@ -37,10 +40,10 @@ def timed(work, repeats=1):
 
 
 def row(work, theirs, ours, target, agreement, agrees):
-    """`target` is the least ratio of their time to ours."""
+    """`target` is the least ratio of their time to ours, if there is one."""
     agreement += "" if agrees else "; **they differ**"
-    verdict = "met" if theirs / ours >= target else "missed"
-    return work, f"{theirs:.3g} s", f"{ours:.3g} s", f"{theirs / ours:.3g}x", f"{target:.3g}x, {verdict}", agreement
+    verdict = f"{target:.3g}x, {'met' if theirs / ours >= target else 'missed'}" if target else ""
+    return work, f"{theirs:.3g} s", f"{ours:.3g} s", f"{theirs / ours:.3g}x", verdict, agreement
 
 
 def _line(program, arguments):
@@ -64,22 +67,29 @@ class Usage:
 
 @dataclass(frozen=True)
 class Bench:
+    """Where the benchmarks work. If `is_quick`, they take small inputs."""
+
     folder: Path
     real_data: Path | None
+    is_quick: bool = False
     n_cpus: int = joblib.cpu_count()
 
-    class NoRealDataError(Exception):
-        pass
+    class LackError(Exception):
+        """A part needs something that is not there, which the message names."""
 
     @property
     def data(self):
         if self.real_data is None:
-            raise self.NoRealDataError
+            raise self.LackError("BIDS_ASD_TEST_DATA")
         return self.real_data
 
     @property
     def abide(self):
         return "--features-table", *sorted(self.data.glob("abide1/derivatives/tables/?h.aparc_table_*.tsv"))
+
+    @property
+    def abide_with_aseg(self):
+        return "--features-table", *sorted(self.data.glob("abide1/derivatives/tables/*"))
 
     @property
     def detectors(self):
@@ -92,6 +102,19 @@ class Bench:
     def seconds(self, program, *arguments):
         """The time of a command with nothing beside it, since watching its memory takes a processor's time."""
         return timed(partial(subprocess.run, _line(program, arguments), capture_output=True, check=True))[0]
+
+    def peer(self, name, *arguments):
+        """Runs a peer's script, which is installed first if need be. Gives its time, and what it printed as JSON."""
+        environment = self.folder / f"peer-{PEERS[name]}"
+        python = environment / "bin/python"
+        if not (environment / "installed").exists():
+            venv.create(environment, clear=True, symlinks=True)
+            install = "pip", "install", "--quiet", "--compile-bytecode", "--python", python, PEERS[name]
+            subprocess.run(_line("uv", install), check=True)
+            (environment / "installed").touch()
+        line = [python, Path(__file__).with_name("peers") / f"run_{name}.py", *map(str, arguments)]
+        seconds, printed = timed(partial(subprocess.check_output, line))
+        return seconds, json.loads(printed.splitlines()[-1])
 
     def command(self, program, *arguments):
         """Runs an installed command. Memory is the peak of all its processes together, shared pages counting once."""

@@ -1,28 +1,60 @@
 """`bids-asd import-gaze` on a large export, and on the synthetic study as each program would export it."""
 
+import gzip
 import shutil
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy import predictions
+from benchmarks.harness import row
 from bids_asd.demo.video import Film
+from bids_asd.eyetrack.importers.reading import export_files
 from tests.eyetrack.importers import exports
 
-N_PEOPLE = 100
 # As many further columns as a Pro Lab export has with every box ticked, about 500 bytes a row.
 FILLING = {f"Gaze direction {number} [DACS norm]": -0.12345 for number in range(38)}
 
 
-def large_export(bench):
-    """A Pro Lab export of 100 people, of 1 GB."""
-    path = bench.folder / "large.tsv"
+def _pro_lab_export(bench, n_people):
+    """One file, of 10 MB a person."""
+    path = bench.folder / f"pro-lab-{n_people}.tsv"
     if not path.exists():
-        for person in range(N_PEOPLE):
+        for person in range(n_people):
             table = exports.pro_lab(exports.Viewing.made_up(f"P{person}", person, 20_000, 300)).assign(**FILLING)
             exports.write_table(path, [table], mode="a", header=not person)
-    usage = bench.command("bids-asd", "import-gaze", path, bench.fresh("large-import"))
-    yield usage.row(f"import-gaze, {N_PEOPLE} people in {path.stat().st_size / 1e9:.2f} GB")
+    return path
+
+
+def _asc_exports(bench, n_people):
+    """A file for each person, of five minutes of both eyes at 1,000 Hz."""
+    folder = bench.folder / f"asc-{n_people}"
+    if not folder.exists():
+        for person in range(n_people):
+            viewing = exports.Viewing.made_up(f"P{person}", person, 300_000, 1000)
+            exports.write_asc(folder / f"sub-{person}.asc", exports.asc(viewing))
+    return folder
+
+
+def _beside_polars(bench, kind, source):
+    readings = [bench.peer("polars", source, bench.fresh("read"), bench.n_cpus) for _ in range(2)]
+    theirs, read = min(readings, key=itemgetter(0))
+    memory = bench.command("bids-asd", "import-gaze", source, bench.fresh("imported")).megabytes
+    ours = min(bench.seconds("bids-asd", "import-gaze", source, bench.fresh("imported")) for _ in range(2))
+    written = bench.folder.glob("imported/sub-*/**/*eye1_physio.tsv.gz")
+    n_samples = sum(gzip.decompress(path.read_bytes()).count(b"\n") for path in written)
+    megabytes = sum(path.stat().st_size for path in export_files(source)) / 1e6
+    agreement = f"{read['n_samples']:,} and {n_samples:,} samples; we need {memory:,.0f} MB"
+    return row(
+        f"Importing {megabytes:,.0f} MB of {kind}", theirs, ours, 1 / 1.5, agreement, read["n_samples"] == n_samples
+    )
+
+
+def large_exports(bench):
+    """Both sides are whole processes."""
+    yield _beside_polars(bench, "Pro Lab", _pro_lab_export(bench, 10 if bench.is_quick else 100))
+    yield _beside_polars(bench, "ASC", _asc_exports(bench, 2 if bench.is_quick else 20))
 
 
 def round_trip(bench):
@@ -49,4 +81,4 @@ def round_trip(bench):
         yield program, f"{area:.4f}", f"{change['score'].max():.4f}", int(change["predicted"].sum())
 
 
-PARTS = {part.__name__: part for part in (large_export, round_trip)}
+PARTS = {part.__name__: part for part in (large_exports, round_trip)}

@@ -18,10 +18,6 @@ def _figure(summary, key):
     return "{:.3f} ({:.2f} to {:.2f})".format(summary[key], *summary[f"{key}_ci"])
 
 
-def _tables(bench):
-    return "--features-table", *sorted(bench.data.glob("abide1/derivatives/tables/*"))
-
-
 def _table(output, name):
     return pd.read_csv(output / f"group/{name}.tsv", sep="\t", index_col=0)
 
@@ -29,7 +25,7 @@ def _table(output, name):
 def quality(bench):
     yield "Cohort", "AUC", "Adjusted", "Beats the confounds", "Each confound alone"
     for app, name, options in (
-        ("smri", "abide1", (*_tables(bench), "--scope", "global")),
+        ("smri", "abide1", (*bench.abide_with_aseg, "--scope", "global")),
         ("smri", "abide-stats", ("--scope", "global")),
         ("eyetrack", "office", bench.detectors),
         ("eyetrack", "preschool", ("--no-stimuli",)),
@@ -60,21 +56,26 @@ def _row(name, summary):
     return name, summary["n"], _figure(summary, "r"), _figure(summary, "r_adjusted"), errors
 
 
+def traits_import(bench):
+    """Import the fixations on the photographs. Gives the dataset, and what the command took."""
+    root = bench.fresh("traits-bids")
+    roles = "participant=participant session=session stimulus=image time=onset_ms duration=duration_ms x=x y=y"
+    stimuli = ("--coordinates", "stimulus", "--stimuli-dir", bench.data / "images/stimuli", "--trial-duration", 3)
+    usage = bench.command("bids-asd", "import-gaze", bench.data / "traits", root, "--columns", *roles.split(), *stimuli)
+    shutil.copyfile(bench.data / "traits/participants.tsv", root / "participants.tsv")
+    return root, usage
+
+
 def targets(bench):
     yield "Target", "People", "r", "Adjusted", "Mean absolute error"
     abide = bench.data / "abide1"
-    yield _row("Age", bench.summary("smri", abide, "age", *_tables(bench), "--target", "AGE_AT_SCAN"))
+    yield _row("Age", bench.summary("smri", abide, "age", *bench.abide_with_aseg, "--target", "AGE_AT_SCAN"))
     people = pd.read_csv(abide / "participants.tsv", sep="\t", index_col=0).rename(index="sub-{}".format)
     yield "Age, by plain ridge regression", "", f"{_plain_ridge(bench.folder / 'age', people):.3f}"
     options = ("--target", "ADOS_TOTAL", "--where", "group=autism")
-    yield _row("ADOS", bench.summary("smri", abide, "ados", *_tables(bench), *options))
+    yield _row("ADOS", bench.summary("smri", abide, "ados", *bench.abide_with_aseg, *options))
 
-    root = bench.folder / "traits-bids"
-    if not root.exists():
-        roles = "participant=participant session=session stimulus=image time=onset_ms duration=duration_ms x=x y=y"
-        stimuli = ("--coordinates", "stimulus", "--stimuli-dir", bench.data / "images/stimuli", "--trial-duration", 3)
-        bench.command("bids-asd", "import-gaze", bench.data / "traits", root, "--columns", *roles.split(), *stimuli)
-        shutil.copyfile(bench.data / "traits/participants.tsv", root / "participants.tsv")
+    root, _ = traits_import(bench)
     yield _row("AQ", bench.summary("eyetrack", root, "aq", *bench.detectors, "--target", "aq"))
     output = bench.folder / "aq"
     rank = _table(output, "measures")["time_on_faces"].corr(predictions(output)["target"], method="spearman")
