@@ -157,7 +157,8 @@ class _FrameSampler:
 def scan(path: Path, digest: str = "", workers: Workers = SERIAL) -> tuple[Timeline, list[Array]]:
     """Decode a stimulus once, for its timeline and the pictures of its sample frames, as the bytes of JPEG files."""
     playback = playback_of(path)
-    decoded = frames(path, workers.n_cpus)
+    # This pass is the one that finds damage, and PyAV passes over some of it when a decoder has several threads.
+    decoded = frames(path)
     first = next(decoded)
     first_pixels = first.pixels()
     brightest = first_pixels.copy()

@@ -9,6 +9,8 @@ from PIL import Image
 
 from bids_asd.eyetrack.stimulus.timeline import scan
 from bids_asd.eyetrack.stimulus.video import frames
+from bids_asd.runtime.errors import DataError
+from bids_asd.runtime.parallel import Workers
 from tests.support import as_text, call, colourful, fixations, one_viewer
 
 RATE = 25
@@ -119,6 +121,45 @@ def test_interlaced_video_is_not_black(tmp_path, name, settings):
     with av.open(path) as container:
         assert next(container.decode(video=0)).interlaced_frame
     assert [number_of(frame.pixels()) for frame in frames(path)] == pytest.approx(range(10), abs=1)
+
+
+def decoded(path, n_threads):
+    return [(frame.time, frame.pixels().tobytes()) for frame in frames(path, n_threads)]
+
+
+@pytest.mark.parametrize("kind", CODECS)
+def test_the_decoders_threads_change_no_frame(tmp_path, kind):
+    path = write_video(tmp_path / f"film.{kind}")
+    alone = decoded(path, 1)
+    assert len(alone) == 50 and repr(decoded(path, 4)) == repr(alone)
+
+
+@pytest.mark.parametrize("n_threads", [1, 4])
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4", "libvpx-vp9"])
+def test_a_recording_that_begins_between_key_frames_starts_at_one_that_can_be_shown(tmp_path, codec, n_threads):
+    whole = write_video(tmp_path / "whole.mkv", codec=codec, options={"g": "10", "sc_threshold": "0", "bf": "0"})
+    with av.open(whole) as source, av.open(tmp_path / "cut.mkv", "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in list(source.demux())[3:-1]:
+            packet.stream = stream
+            target.mux(packet)
+    assert decoded(tmp_path / "cut.mkv", n_threads) == decoded(tmp_path / "cut.mkv", 1)
+    assert decoded(tmp_path / "cut.mkv", n_threads)[-1][1] == decoded(whole, 1)[-1][1]
+
+
+@pytest.mark.parametrize("place", [0.5, 0.97])
+@pytest.mark.parametrize("kind", ["mp4", "webm"])
+def test_damage_is_found_on_several_processors_even_in_the_last_frames(tmp_path, kind, place):
+    path = write_video(tmp_path / f"film.{kind}")
+    with av.open(path) as container:
+        packets = [packet for packet in container.demux() if packet.size]
+        spoilt = packets[int(place * len(packets))]
+        start = path.read_bytes().index(bytes(spoilt), spoilt.pos)
+    with path.open("r+b") as file:
+        file.seek(start + 2)
+        file.write(b"\xff" * (spoilt.size - 2))
+    with pytest.raises(DataError, match="cannot be decoded"):
+        scan(path, workers=Workers(4))
 
 
 def test_a_title_in_an_old_encoding_does_no_harm(tmp_path):
