@@ -71,6 +71,8 @@ def _variance_from_relatives(weights: Array, residuals: Array, family: Array) ->
     """
     related = np.bincount(family)[family] > 1
     pulls = weights[related, None] * residuals[related]
-    members = np.unique(family[related])[:, None] == family[related]
-    paired = ((members @ pulls) ** 2).sum(axis=0) - (pulls**2).sum(axis=0)
+    families, codes = np.unique(family[related], return_inverse=True)
+    family_pulls = np.zeros((len(families), pulls.shape[1]))
+    np.add.at(family_pulls, codes, pulls)
+    paired = (family_pulls**2).sum(axis=0) - (pulls**2).sum(axis=0)
     return np.maximum(paired, 0)

@@ -14,10 +14,11 @@ _LARGEST_MARGIN = 700.0
 class Loss(ABC):
     """The loss of some rows, given their `truth` and `weights`. Rows are on the last axis of every array.
 
-    As in scikit-learn, only a linear SVM has an `intercept_penalty`.
+    As in scikit-learn, only a linear SVM has an `intercept_penalty`. A loss `is_smooth` if its curvature never jumps.
     """
 
     intercept_penalty = 0.0
+    is_smooth = True
 
     @abstractmethod
     def slope(self, decisions: Array) -> Array:
@@ -49,6 +50,7 @@ class SquaredHinge(Loss):
     """The loss of a linear SVM."""
 
     intercept_penalty = 1.0
+    is_smooth = False
 
     def __init__(self, is_positive: Array, weights: Array) -> None:
         self._signs = np.where(is_positive, 1.0, -1.0)

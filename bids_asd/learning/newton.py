@@ -122,7 +122,7 @@ class LinearFits(ABC):
         chosen = self._problems, positions
         self._remove(chosen)
         self.present[chosen] = False
-        self._is_near = True
+        self._is_near = self._loss.is_smooth
         self._n_dropped += 1
         if self._n_dropped == DROPS_PER_REFRESH or np.abs(self.decisions - self._inverted_at).max() > FAR:
             self._refresh()
