@@ -27,7 +27,7 @@ N_FIXATED = 2**14
 N_SVM_PIXELS = 2**13
 N_SVM_FEATURES = 160
 N_TREES = 24
-# So many pixels' features fit in the processor's nearest large cache.
+# The features of this many pixels fit in the processor's cache.
 _BLOCK = 2**11
 _WITHOUT_TENSORFLOW = (
     "Without TensorFlow, train with --learner svm or --learner forest. The participant level and --model never need it."

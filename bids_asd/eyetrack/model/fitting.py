@@ -146,14 +146,15 @@ def _fit_attention(
     """Fit the attention models, and give everybody's (people, 2) scores. A training person's are from an inner fold."""
     inner_folds = assign_folds(cohort[train], INNER_FOLDS, np.random.default_rng(attention.seed))
     # The first pair learns from all of `train` and scores everybody. Each later one then scores its own inner fold.
-    learnt_and_scored = [(train, np.arange(len(cohort))), *((train[a], train[b]) for a, b in splits(inner_folds))]
-    weights = [_weights(cohort, rows) for rows, _ in learnt_and_scored]
+    learnt_from = [train, *(train[inner] for inner, _ in splits(inner_folds))]
+    scored = [np.arange(len(cohort)), *(train[held_out] for _, held_out in splits(inner_folds))]
+    weights = [_weights(cohort, rows) for rows in learnt_from]
     pairs = [fit_pair(features, cohort.truth, own, attention) for own in weights]
     scores = np.empty((len(cohort), 2))
     for index, likelihoods in enumerate(Likelihoods.of_pairs(features, pairs)):
         levels = likelihoods.usual_levels(features, cohort.truth, weights[index])
-        _, scored = learnt_and_scored[index]
-        scores[scored] = evidence(features, likelihoods.centred(features, levels))[scored]
+        rows = scored[index]
+        scores[rows] = evidence(features, likelihoods.centred(features, levels))[rows]
         if not index:
             is_unseen = ~np.isin(np.arange(len(cohort)), train)
             fit = AttentionFit(pairs[0], levels, Votes.of(features, likelihoods.at_points, is_unseen))

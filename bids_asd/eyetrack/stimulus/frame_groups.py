@@ -80,9 +80,8 @@ def _with_shifts(
     # A dropped frame is needed only for the flow into a kept one.
     needed = (picture for picture in pictures if is_kept[picture.index] or is_kept[picture.index + 1])
     pairs = pairwise(chain([None], workers.stream(_OnGrid.of, needed)))
-    return workers.stream(
-        with_shift, ((before, after) for before, after in pairs if after and is_kept[after.picture.index])
-    )
+    into_kept = ((before, after) for before, after in pairs if after and is_kept[after.picture.index])
+    return workers.stream(with_shift, into_kept)
 
 
 def frame_groups(
