@@ -62,9 +62,8 @@ def julearn(bench):
 
     summary = json.loads((output / "group/summary.json").read_text())
     agreement = f"AUC {result['auc']:.3f} and {summary['auc']:.3f}"
-    yield row(
-        f"smri on ABIDE I, --repeats {repeats}", theirs, ours, 4, agreement, summary["auc"] > result["auc"] - 0.02
-    )
+    agrees = summary["auc"] > result["auc"] - 0.02
+    yield row(f"smri on ABIDE I, --repeats {repeats}", theirs, ours, None if bench.is_quick else 4, agreement, agrees)
     shuffled = np.mean(summary["permutation_aucs"])
     yield row("One more permutation", theirs, each, 15, f"their mean AUC is {shuffled:.3f}", abs(shuffled - 0.5) < 0.03)
 

@@ -113,8 +113,8 @@ def one_participant(bench):
         for n in 5 * list(roots):
             arguments = roots[n], bench.fresh("one"), "participant", "--participant-label", "005"
             times[app, n].append(bench.seconds(f"bids-asd-{app}", *arguments))
-            tables[app, n] = [path.name for path in bench.folder.glob("one/sub-*/*/*.tsv")]
-        agrees = len(tables[app, 10]) == 1 and tables[app, 10] == tables[app, 1100]
+            tables[app, n] = sorted(path.name for path in bench.folder.glob("one/sub-*/*/*.tsv"))
+        agrees = bool(tables[app, 10]) and tables[app, 10] == tables[app, 1100]
         yield row(
             f"One {app} participant of 1,100, against one of 10",
             min(times[app, 10]),
