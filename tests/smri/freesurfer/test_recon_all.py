@@ -250,7 +250,11 @@ def test_a_signal_during_recon_all_leaves_nothing_running_and_can_be_resumed(lab
     command = start("bids-asd-smri", lab.root, lab.output, "participant", *options, preexec_fn=like_a_terminal)
 
     def sleeping():
-        return [one for one in psutil.Process(command.pid).children(recursive=True) if one.name() == "sleep"]
+        try:
+            return [one for one in psutil.Process(command.pid).children(recursive=True) if one.name() == "sleep"]
+        except psutil.NoSuchProcess:
+            # A short-lived child ended while it was being looked at.
+            return []
 
     wait_until(lambda: len(sleeping()) == n_cpus)
     started = psutil.Process(command.pid).children(recursive=True)
