@@ -114,6 +114,11 @@ def detectors_needed(areas: Areas) -> set[str]:
     return {detector for detector, name in _REPLACED_BY.items() if name not in areas.drawn}
 
 
+def weights_needed(areas: Areas, weights: Mapping[str, Path]) -> dict[str, Path]:
+    """The `weights` of the `detectors_needed`. The areas and the pixel features share pictures, so they must agree."""
+    return {detector: file for detector, file in weights.items() if detector in detectors_needed(areas)}
+
+
 def with_detected(
     areas: Areas,
     path: Path,
@@ -127,7 +132,7 @@ def with_detected(
 
     Drawn faces turn off the detected eyes and mouths too. With no detector to run, nothing is decoded.
     """
-    needed = {detector: file for detector, file in weights.items() if detector in detectors_needed(areas)}
+    needed = weights_needed(areas, weights)
     if not needed:
         return areas
     found, people = detect(path, timeline, needed, work_dir, workers, meanwhile)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bids_asd.eyetrack.settings import PIXEL_FEATURES
-from bids_asd.eyetrack.stimulus.areas import Areas, detectors_needed
+from bids_asd.eyetrack.stimulus.areas import Areas, weights_needed
 from bids_asd.eyetrack.stimulus.frame_groups import FrameGroup, frame_groups
 from bids_asd.eyetrack.stimulus.outlines import Outlines
 from bids_asd.eyetrack.stimulus.pictures import Picture, pictures
@@ -144,7 +144,7 @@ def prepare_stimulus(
     if areas is not None:
         drawn = {name: areas.outlines[name] for name in REPLACING_AREAS if name in areas.drawn}
         replaced = {name: areas.digest(name) for name in drawn}
-        weights = {detector: file for detector, file in weights.items() if detector in detectors_needed(areas)}
+        weights = weights_needed(areas, weights)
     key = fingerprint(
         logic_digest(__name__), timeline.digest, scenes, motion_threshold, sorted(weights), *replaced.items()
     )
